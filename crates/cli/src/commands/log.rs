@@ -1,0 +1,104 @@
+//! `log`: runs, one run, or one table's versions.
+
+use tablemill_engine::{RunDetail, RunSummary};
+use tablemill_model::text::{counted, grouped, joined};
+use tablemill_model::{Error, Result, TableName};
+use tablemill_store::TableVersion;
+
+use super::{Call, plain};
+use crate::diagnostic::{Level, render};
+use crate::grid::Grid;
+use crate::output::{local_time, seconds, short};
+use crate::progress::{printed_line, step_line};
+
+pub fn log(call: &Call, subject: Option<&str>, limit: u32) -> Result<()> {
+    let workspace = call.workspace;
+    let Some(subject) = subject else {
+        return call.report(&workspace.runs(limit)?, |runs| {
+            let latest = runs.iter().find(|run| !run.summary.steps.is_empty() || !run.log.is_empty());
+            joined([list(runs)].into_iter().chain(latest.map(|run| detail(call, run))), "\n")
+        });
+    };
+    if let Some(history) = workspace.history(&TableName::new(subject), None, limit)? {
+        return call.report(&history, |history| versions(history));
+    }
+    let unknown = || {
+        Error::usage(format!("no published table, run or commit is called `{subject}`"))
+            .hint("`tablemill log` lists runs")
+    };
+    call.report(&workspace.run_detail(subject)?.ok_or_else(unknown)?, |run| detail(call, run))
+}
+
+fn list(runs: &[RunDetail]) -> String {
+    let mut grid = Grid::new([
+        ("run", false),
+        ("started", false),
+        ("status", false),
+        ("took", true),
+        ("commit", false),
+        ("changed", false),
+    ]);
+    for RunDetail {
+        summary: RunSummary { run, started, status, commit, seconds: took, .. }, changes, ..
+    } in runs
+    {
+        let changed = match &changes[..] {
+            [] | [_] | [_, _] => joined(changes.iter().map(|change| &change.table), ", "),
+            many => counted(many.len() as u64, "table"),
+        };
+        let commit = commit.as_deref().map(short).unwrap_or_default();
+        grid.add([
+            short(run).into(),
+            local_time(started),
+            status.clone(),
+            took.map(seconds).unwrap_or_default(),
+            commit.into(),
+            changed,
+        ]);
+    }
+    grid.take("")
+}
+
+fn detail(call: &Call, run: &RunDetail) -> String {
+    let RunSummary { run: id, started, status, commit, steps, errors, .. } = &run.summary;
+    let commit = commit.as_ref().map(|commit| format!(", commit {}", short(commit))).unwrap_or_default();
+    let mut text = format!("Run {} of {}: {status}{commit}\n", short(id), local_time(started));
+    let printed = |wanted: &dyn Fn(&TableName) -> bool| {
+        run.log
+            .iter()
+            .filter(|line| wanted(&line.step))
+            .map(|line| printed_line(line.step.as_str(), &line.text))
+            .collect::<String>()
+    };
+    let root = call.progress.root();
+    for step in steps {
+        text += &(printed(&|name| *name == step.name) + &step_line(step));
+        text.extend(step.warnings.iter().map(|warning| render(warning, &root, Level::Warning)));
+        text.extend(step.error.iter().map(|error| render(error, &root, Level::Error)));
+    }
+    text += &printed(&|name| !steps.iter().any(|step| step.name == *name));
+    text.extend(errors.iter().map(|error| render(error, &root, Level::Error)));
+    plain(&text)
+}
+
+pub fn versions(versions: &[TableVersion]) -> String {
+    let mut grid = Grid::new([
+        ("version", false),
+        ("commit", false),
+        ("published", false),
+        ("change", false),
+        ("rows", true),
+    ]);
+    for (back, version) in versions.iter().enumerate() {
+        let name = if back == 0 { "HEAD".to_owned() } else { format!("HEAD~{back}") };
+        let rows = version.rows.map_or_else(|| "removed".to_owned(), |rows| grouped(rows as u64));
+        grid.add([
+            name,
+            short(&version.commit).into(),
+            local_time(&version.time),
+            format!("{:?}", version.change).to_lowercase(),
+            rows,
+        ]);
+    }
+    grid.take("")
+}

@@ -1,0 +1,119 @@
+//! From arguments to an exit code.
+
+mod graph;
+mod init;
+mod log;
+mod run;
+mod sql;
+mod tables;
+
+use std::ffi::OsString;
+use std::sync::Arc;
+
+use clap::{CommandFactory, Parser};
+use tablemill_engine::{Host, Overrides, RunReport, Workspace, guarded};
+use tablemill_model::{Error, Kind, Limit, Result};
+
+use crate::arguments::{Cli, Command, RowFormat};
+use crate::diagnostic::{Level, render};
+use crate::output::{self, err, out};
+use crate::progress::Progress;
+
+const SUCCEEDED: i32 = 0;
+const FAILED: i32 = 1;
+const INVALID: i32 = 2;
+pub const INTERRUPTED: i32 = 130;
+
+/// What every command that works on a project is given.
+struct Call<'a> {
+    workspace: &'a Workspace,
+    progress: &'a Progress,
+    json: bool,
+}
+
+pub fn main(arguments: Vec<OsString>, host: Host, limit: Limit) -> i32 {
+    let cli = match Cli::try_parse_from(arguments) {
+        Ok(cli) => cli,
+        Err(error) => return error.print().map_or(FAILED, |()| error.exit_code()),
+    };
+    let progress = Arc::new(Progress::to_stderr(&cli.folder));
+    let outcome = guarded(|| dispatch(&cli, host, limit, &progress));
+    progress.finish();
+    outcome.unwrap_or_else(|error| {
+        if error.message.is_empty() {
+            return SUCCEEDED;
+        }
+        err(&render(&error, &progress.root(), Level::Error));
+        let _ = match cli.command {
+            _ if !cli.json => Ok(()),
+            Command::Run(_) => output::json(&RunReport::of_error(error.clone())),
+            // Rows may have been written already.
+            Command::Sql { .. } => Ok(()),
+            _ => output::json(&serde_json::json!({ "errors": error.clone().into_list() })),
+        };
+        exit_code(&error)
+    })
+}
+
+fn exit_code(error: &Error) -> i32 {
+    match error.kind {
+        Kind::Usage | Kind::Project => INVALID,
+        Kind::Interrupted => INTERRUPTED,
+        _ => FAILED,
+    }
+}
+
+fn dispatch(cli: &Cli, host: Host, limit: Limit, progress: &Arc<Progress>) -> Result<i32> {
+    let on_project = |command: &dyn Fn(&Call) -> Result<i32>| {
+        let env =
+            cli.env.clone().or_else(|| std::env::var("TABLEMILL_ENV").ok().filter(|name| !name.is_empty()));
+        let overrides = Overrides { env, var_texts: cli.vars.clone(), ..Overrides::default() };
+        let workspace = Workspace::open(&cli.folder, &overrides, host, limit, progress.clone())?;
+        progress.set_root(&workspace.config.root);
+        command(&Call { workspace: &workspace, progress, json: cli.json })
+    };
+    let done = |outcome: Result<()>| outcome.map(|()| SUCCEEDED);
+    match &cli.command {
+        Command::Init { target } => done(init::init(&cli.folder, target.as_deref(), cli.json)),
+        Command::Run(arguments) => on_project(&|call| run::run(call, &arguments.options())),
+        Command::Plan(arguments) => on_project(&|call| run::plan(call, &arguments.options())),
+        Command::Sql { query, format, at } => {
+            let format = if cli.json { RowFormat::Json } else { *format };
+            on_project(&|call| done(sql::sql(call, query, format, at.at.as_deref())))
+        }
+        Command::Ls { all, at } => on_project(&|call| done(tables::ls(call, *all, at.at.as_deref()))),
+        Command::Show { table, rows, at } => {
+            on_project(&|call| done(tables::show(call, table, *rows, at.at.as_deref())))
+        }
+        Command::Log { subject, limit } => {
+            on_project(&|call| done(log::log(call, subject.as_deref(), *limit)))
+        }
+        Command::Graph { selection, format } => {
+            on_project(&|call| done(graph::graph(call, &selection.options(), *format)))
+        }
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(*shell, &mut Cli::command(), "tablemill", &mut script);
+            done(out(&String::from_utf8_lossy(&script)))
+        }
+    }
+}
+
+impl Call<'_> {
+    /// Writes `value` as JSON if that was asked for, and otherwise as `text` gives it.
+    fn report<T: serde::Serialize>(&self, value: &T, text: impl FnOnce(&T) -> String) -> Result<()> {
+        if self.json { output::json(value) } else { out(&text(value)) }
+    }
+
+    fn show_errors(&self, errors: &[Error]) {
+        err(&errors
+            .iter()
+            .map(|error| render(error, &self.progress.root(), Level::Error))
+            .collect::<String>());
+    }
+}
+
+/// For text on standard output, which has no colour.
+fn plain(text: &str) -> String {
+    console::strip_ansi_codes(text).into_owned()
+}

@@ -1,0 +1,96 @@
+//! One in-memory database, loaded when it is first needed.
+
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, OnceLock, Weak};
+
+use adbc_core::options::{AdbcVersion, OptionDatabase};
+use adbc_core::{CancelHandle, Connection, Database as _, Driver};
+use adbc_driver_manager::{ManagedDatabase, ManagedDriver};
+use tablemill_model::limit::PULSE;
+use tablemill_model::{Error, Limit, Result, locked};
+
+use crate::Session;
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// The shared library of the `duckdb` wheel, if that is installed.
+    pub library: Option<PathBuf>,
+    /// Where relative paths in queries start.
+    pub project: PathBuf,
+    /// Where work larger than `memory` goes.
+    pub spill: PathBuf,
+    pub memory: u64,
+}
+
+/// A session's limit, and the means to stop its query.
+pub(crate) type Watched = (Limit, Box<dyn CancelHandle>);
+
+pub struct Database {
+    settings: Settings,
+    loaded: OnceLock<Result<ManagedDatabase>>,
+    sessions: Arc<Mutex<Vec<Weak<Watched>>>>,
+}
+
+impl Database {
+    pub fn new(settings: Settings) -> Self {
+        Self { settings, loaded: OnceLock::new(), sessions: Arc::default() }
+    }
+
+    /// A connection whose queries stop when `limit` is reached.
+    pub fn session(&self, limit: &Limit) -> Result<Session> {
+        let database = self.loaded.get_or_init(|| self.load()).as_ref().map_err(Error::clone)?;
+        let connection = database.new_connection().map_err(|error| Error::system(error.message))?;
+        let watched = Arc::new((limit.clone(), connection.get_cancel_handle()));
+        locked(&self.sessions).push(Arc::downgrade(&watched));
+        let mut session = Session::new(connection, watched);
+        let project = crate::relation::path_literal(&self.settings.project);
+        session.execute(&format!("set errors_as_json = true; set file_search_path = {project}"))?;
+        Ok(session)
+    }
+
+    fn load(&self) -> Result<ManagedDatabase> {
+        let install = "install it with `pip install --upgrade duckdb`";
+        let library = self.settings.library.as_ref();
+        let library =
+            library.ok_or_else(|| Error::system("the `duckdb` package is missing").hint(install))?;
+        let failed = |error: adbc_core::error::Error| {
+            Error::system(format!("cannot load DuckDB: {}", error.message)).hint(install)
+        };
+        let options = [
+            ("autoinstall_known_extensions", "false".to_owned()),
+            ("memory_limit", format!("{}KiB", self.settings.memory >> 10)),
+            ("temp_directory", self.settings.spill.to_string_lossy().into_owned()),
+        ];
+        let database =
+            ManagedDriver::load_dynamic_from_filename(library, Some(b"duckdb_adbc_init"), AdbcVersion::V110)
+                .and_then(|mut driver| {
+                    driver.new_database_with_opts(
+                        options.map(|(key, value)| (OptionDatabase::Other(key.into()), value.into())),
+                    )
+                })
+                .map_err(failed)?;
+        let connection = database.new_connection().map_err(failed)?;
+        let watched = Arc::new((Limit::default(), connection.get_cancel_handle()));
+        // Both would otherwise follow the machine's locale.
+        Session::new(connection, watched)
+            .execute("set global TimeZone = 'UTC'; set global Calendar = 'gregorian'")?;
+        let sessions = Arc::downgrade(&self.sessions);
+        std::thread::Builder::new().spawn(move || watch(&sessions))?;
+        Ok(database)
+    }
+}
+
+/// Cancels again on every pulse, since a cancel that arrives between two queries is forgotten.
+fn watch(sessions: &Weak<Mutex<Vec<Weak<Watched>>>>) {
+    while let Some(sessions) = sessions.upgrade() {
+        locked(&sessions).retain(|session| {
+            let Some(session) = session.upgrade() else { return false };
+            if session.0.check().is_err() {
+                let _ = session.1.try_cancel();
+            }
+            true
+        });
+        drop(sessions);
+        std::thread::sleep(PULSE);
+    }
+}

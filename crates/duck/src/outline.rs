@@ -1,0 +1,184 @@
+//! What a query reads, taken from DuckDB's own syntax tree.
+
+use serde::Deserialize;
+use serde_json::Value;
+use tablemill_model::sql_text::{literal, tokens};
+use tablemill_model::{Error, Format, Outline, Result, TableName};
+
+use crate::pivot::Pinned;
+use crate::{Failure, Session};
+
+/// DuckDB's own list of unstable functions also has `+` and `month`, so it cannot serve.
+const CLOCK: [&str; 12] = [
+    "ago",
+    "current_date",
+    "current_localtime",
+    "current_localtimestamp",
+    "current_time",
+    "current_timestamp",
+    "get_current_time",
+    "get_current_timestamp",
+    "now",
+    "pg_postmaster_start_time",
+    "today",
+    "transaction_timestamp",
+];
+const CLOCK_KEYWORDS: [&str; 5] =
+    ["current_date", "current_time", "current_timestamp", "localtime", "localtimestamp"];
+const CHANCE: [&str; 5] = ["gen_random_uuid", "random", "uuid", "uuidv4", "uuidv7"];
+
+/// Table functions that give the same rows for the same arguments. Any other may read anything.
+const PURE_TABLE_FUNCTIONS: [&str; 10] = [
+    "generate_series",
+    "json_each",
+    "json_tree",
+    "pg_timezone_names",
+    "range",
+    "repeat",
+    "repeat_row",
+    "summary",
+    "test_all_types",
+    "unnest",
+];
+
+impl Session {
+    /// Fails unless `query` is one statement that only reads.
+    pub fn outline(&mut self, query: &str) -> Result<Outline, Failure> {
+        let mut tree = self.syntax_tree(query);
+        let mut pinned = Pinned::unchanged(query);
+        if tree.as_ref().is_err_and(|failure| failure.error.message.starts_with("Only SELECT")) {
+            pinned = Pinned::new(query);
+            tree = self.syntax_tree(&pinned.text).map_err(|_| not_one_query(0));
+        }
+        let tree = tree?;
+        let [statement] = tree["statements"].as_array().map_or(&[][..], Vec::as_slice) else {
+            return Err(not_one_query(
+                tokens(query).iter().find(|token| token.is(";")).map_or(0, |token| token.span.end),
+            ));
+        };
+        let mut reader = Reader { pinned: &pinned, outline: Outline::default(), ctes: Vec::new() };
+        reader.visit(statement)?;
+        reader.outline.tables.sort_by_key(|(_, offset)| *offset);
+        Ok(reader.outline)
+    }
+
+    pub fn syntax_tree(&mut self, query: &str) -> Result<Value, Failure> {
+        let json =
+            self.text(&format!("select json_serialize_sql({}, skip_null := true)::varchar", literal(query)))?;
+        // DuckDB has a depth limit of its own, far above serde's.
+        let mut deserializer = serde_json::Deserializer::from_str(&json);
+        deserializer.disable_recursion_limit();
+        let tree = Value::deserialize(&mut deserializer).map_err(Error::internal)?;
+        if tree["error"] == true { Err(Failure::parse(&json)) } else { Ok(tree) }
+    }
+}
+
+fn not_one_query(offset: usize) -> Failure {
+    let error = Error::step("expected one query, and nothing else")
+        .hint("write a single `select`, with `with` for its steps; Tablemill creates and updates the tables");
+    Failure { error, offset: Some(offset) }
+}
+
+struct Reader<'a> {
+    pinned: &'a Pinned,
+    outline: Outline,
+    /// The common table expressions in scope, which hide tables of the same name.
+    ctes: Vec<TableName>,
+}
+
+impl Reader<'_> {
+    fn visit(&mut self, node: &Value) -> Result<(), Failure> {
+        let Value::Object(fields) = node else {
+            return node.as_array().into_iter().flatten().try_for_each(|item| self.visit(item));
+        };
+        let outer = self.ctes.len();
+        for cte in node["cte_map"]["map"].as_array().into_iter().flatten() {
+            self.visit(&cte["value"])?;
+            self.ctes.extend(cte["key"].as_str().map(TableName::new));
+        }
+        self.ctes.extend(node["cte_name"].as_str().map(TableName::new));
+        self.note(node)?;
+        fields.iter().filter(|(key, _)| *key != "cte_map").try_for_each(|(_, child)| self.visit(child))?;
+        self.ctes.truncate(outer);
+        Ok(())
+    }
+
+    fn note(&mut self, node: &Value) -> Result<(), Failure> {
+        let offset = node["query_location"].as_u64().and_then(|at| self.pinned.original_offset(at as usize));
+        let offset = offset.unwrap_or_default();
+        let function = node["function_name"].as_str().unwrap_or_default().to_ascii_lowercase();
+        let arguments = node["arguments"].as_array().map_or(0, Vec::len);
+        if node["sample"].is_object() && node["sample"]["repeatable"] != true {
+            self.volatile("it takes a random sample".into());
+        }
+        match node["type"].as_str().unwrap_or_default() {
+            "BASE_TABLE" => return self.table(&strings(&node["qualified_name"]["path"]), offset),
+            "TABLE_FUNCTION" => return self.table_function(&node["function"], offset),
+            "SHOW_REF" if !node["query"].is_object() => self.outline.reads_catalog = true,
+            "FUNCTION" if CLOCK.contains(&&*function) || (function == "age" && arguments == 1) => {
+                self.volatile(format!("`{function}()` reads the clock"));
+            }
+            "FUNCTION" if CHANCE.contains(&&*function) => self.volatile(format!("`{function}()` is random")),
+            "COLUMN_REF" => match strings(&node["column_names"])[..] {
+                [name] if CLOCK_KEYWORDS.iter().any(|word| word.eq_ignore_ascii_case(name)) => {
+                    self.volatile(format!("`{name}` reads the clock"));
+                }
+                _ => {}
+            },
+            "INSERT_QUERY_NODE" | "UPDATE_QUERY_NODE" | "DELETE_QUERY_NODE" | "MERGE_QUERY_NODE"
+            | "COPY_QUERY_NODE" => {
+                return Err(not_one_query(offset));
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn table(&mut self, path: &[&str], offset: usize) -> Result<(), Failure> {
+        let table = TableName::new(path.join("."));
+        match path {
+            [_] if self.ctes.contains(&table) => {}
+            [file] if Format::of_file(file).is_some() || file.contains('*') => {
+                self.volatile(format!("it reads the file `{file}`"));
+            }
+            [_] if table.collection().is_some() => {
+                let error = Error::step(format!("`\"{table}\"` is one name, not a collection and a table"))
+                    .hint(format!("write `{}`", table.quoted()));
+                return Err(Failure { error, offset: Some(offset) });
+            }
+            [schema, _] if ["information_schema", "pg_catalog"].contains(&&*schema.to_ascii_lowercase()) => {
+                self.outline.reads_catalog = true;
+            }
+            _ if self.outline.tables.iter().any(|(known, _)| *known == table) => {}
+            _ => self.outline.tables.push((table, offset)),
+        }
+        Ok(())
+    }
+
+    fn table_function(&mut self, call: &Value, offset: usize) -> Result<(), Failure> {
+        let name = call["function_name"].as_str().unwrap_or_default().to_ascii_lowercase();
+        match (name.as_str(), call["arguments"][0]["expression"]["literal"]["text"].as_str()) {
+            ("query_table", Some(table)) => self.table(&table.split('.').collect::<Vec<_>>(), offset)?,
+            ("query" | "query_table" | "json_execute_serialized_sql", _) => {
+                let error =
+                    Error::step(format!("the tables that `{name}()` reads cannot be known in advance"))
+                        .hint("name them in the query; Jinja can repeat text for you");
+                return Err(Failure { error, offset: Some(offset) });
+            }
+            _ if PURE_TABLE_FUNCTIONS.contains(&name.as_str()) => {}
+            _ if name.starts_with("duckdb_") || name.starts_with("pragma_") => {
+                self.outline.reads_catalog = true
+            }
+            _ => self.volatile(format!("`{name}()` reads from outside the project's tables")),
+        }
+        Ok(())
+    }
+
+    fn volatile(&mut self, why: String) {
+        self.outline.volatile.get_or_insert(why);
+    }
+}
+
+fn strings(list: &Value) -> Vec<&str> {
+    list.as_array().into_iter().flatten().filter_map(Value::as_str).collect()
+}

@@ -1,0 +1,67 @@
+//! SQL that reads stored files.
+
+use std::path::Path;
+
+use tablemill_model::sql_text::{identifier, literal};
+use tablemill_model::text::joined;
+use tablemill_model::{Column, Schema, Type};
+
+use crate::convert::decode;
+
+pub fn path_literal(path: &Path) -> String {
+    literal(&path.to_string_lossy())
+}
+
+/// A path for a reader, which would otherwise take `[`, `*` and `?` in it for a pattern.
+pub fn exact_path(path: &Path) -> String {
+    literal(&glob::Pattern::escape(&path.to_string_lossy()))
+}
+
+/// A table expression over Parquet files, in their stored types. `options` start with a comma.
+pub fn scan<P: AsRef<Path>>(files: impl IntoIterator<Item = P>, options: &str) -> String {
+    let files = joined(files.into_iter().map(|file| exact_path(file.as_ref())), ", ");
+    // Other writers leave NaN out of a column's bounds, so a filter must not trust them to exclude it.
+    format!("read_parquet([{files}], hive_partitioning = false, can_have_nan = true{options})")
+}
+
+/// A select list: each column under its own name, computed from its quoted name by `value`.
+pub fn select_list(columns: &[Column], mut value: impl FnMut(&str, &Column) -> String) -> String {
+    let item = |column: &Column| {
+        let name = identifier(&column.name);
+        match value(&name, column) {
+            same if same == name => name,
+            computed => format!("{computed} as {name}"),
+        }
+    };
+    joined(columns.iter().map(item), ", ")
+}
+
+/// A query that gives stored rows in the types that SQL steps see.
+pub fn decoded(schema: &Schema, stored: &str) -> String {
+    format!(
+        "select {} from {stored}",
+        select_list(schema, |name, column| decode(name, &column.kind, &column.name))
+    )
+}
+
+/// Expressions over a stored row that are all equal only where two rows hold the very same values.
+///
+/// DuckDB takes `0.0` for `-0.0`, and hashes `[]` like null and a wide decimal -1 like 0. Their texts differ.
+pub fn distinguishing(columns: &[Column], qualifier: &str) -> Vec<String> {
+    let values = columns.iter().flat_map(|column| {
+        let value = format!("{qualifier}{}", identifier(&column.name));
+        match column.kind.stored() {
+            Type::Float32 | Type::Float64 => vec![format!("(signbit({value}) and {value} = 0)"), value],
+            Type::Decimal { precision: 19.., .. } => vec![format!("{value}::varchar")],
+            kind if kind.is_nested() => vec![format!("{value}::varchar")],
+            _ => vec![value],
+        }
+    });
+    values.collect()
+}
+
+/// A query for one text that is the same for the same rows in any order.
+pub fn row_digest(schema: &Schema, stored: &str) -> String {
+    // Columns are combined by exclusive or; hashing that again keeps differences from cancelling in the sum.
+    format!("select sum(hash(hash({})))::varchar from {stored}", distinguishing(schema, "").join(", "))
+}

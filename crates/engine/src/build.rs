@@ -1,0 +1,323 @@
+//! One step's way through a run: judge it, get its batch, apply that to its tables, check them.
+
+use std::time::{Duration, Instant};
+
+use tablemill_model::recipe::judge;
+use tablemill_model::{
+    At, Body, Contents, Error, Fact, Facts, Kind, Reason, Recipe, Result, Shape, Step, TableName, Verdict,
+    Version, digest,
+};
+use tablemill_store::{Batch, Build, NewBuild};
+
+use crate::execute::{self, Job, Yielded};
+use crate::facts::{Versions, published_build};
+use crate::inputs::Bound;
+use crate::run::{Finished, Run};
+use crate::{Event, Status, StepReport, checks, guarded, write};
+
+pub(crate) fn build(run: &Run, index: usize) -> Finished {
+    let step = &run.graph.steps()[index];
+    let failed =
+        |other: &&usize| run.outcome(**other).is_some_and(|outcome| !outcome.report.status.succeeded());
+    if let Some(&other) = run.graph.upstream(index).iter().find(failed) {
+        let cancelled = run.context.limit().check().err().map(|error| error.message.clone());
+        return Finished::blocked(
+            step,
+            cancelled.unwrap_or_else(|| format!("needs `{}`", run.graph.steps()[other].name())),
+        );
+    }
+    let started = Instant::now();
+    let builder = Builder {
+        run,
+        index,
+        step,
+        afresh: run.refreshed.contains(&index),
+        failed_input: std::sync::OnceLock::new(),
+    };
+    let mut reasons = Vec::new();
+    let outcome = guarded(|| builder.build(&mut reasons));
+    let mut finished = match (outcome, builder.failed_input.get()) {
+        (Ok(finished), _) => Finished { report: StepReport { reasons, ..finished.report }, ..finished },
+        (Err(_), Some(table)) => Finished::blocked(step, format!("needs `{table}`")),
+        (Err(error), None) => Finished::failed(step, error, reasons),
+    };
+    finished.report.seconds = started.elapsed().as_secs_f64();
+    finished
+}
+
+pub(crate) struct Builder<'a> {
+    pub run: &'a Run<'a>,
+    pub index: usize,
+    pub step: &'a Step,
+    /// Whether to start as if the step had never run.
+    afresh: bool,
+    /// A late input whose own step failed.
+    failed_input: std::sync::OnceLock<TableName>,
+}
+
+impl Builder<'_> {
+    fn with_versions<T>(&self, work: impl FnOnce(&Versions) -> T) -> T {
+        work(&Versions { published: self.run.published, staged: &|table| self.run.staged(table) })
+    }
+
+    fn build(&self, reasons: &mut Vec<String>) -> Result<Finished> {
+        let (context, step) = (self.run.context, self.step);
+        context.limit().check()?;
+        let declared = self.with_versions(|versions| context.declared_facts(step, versions))?;
+        let published = published_build(step, self.run.published);
+        let verdict = match self.afresh {
+            true => Verdict::Run(vec![Reason::FullRefresh]),
+            false => judge(step, &declared, published.map(|build| &build.recipe), |fact| self.probe(fact))?,
+        };
+        *reasons = verdict.reasons().iter().map(Reason::to_string).collect();
+        let entry = self.run.published.live(step.name());
+        match (verdict, published) {
+            (Verdict::Fresh, Some(_))
+                if step.tables().all(|table| self.run.published.live(table).is_some()) =>
+            {
+                let report = StepReport {
+                    rows: entry.map(|entry| entry.rows),
+                    ..StepReport::of(step, Status::Unchanged)
+                };
+                Ok(Finished { report, build: None })
+            }
+            (Verdict::Fresh | Verdict::Recheck(_), Some(build)) => {
+                reasons.extend(entry.is_none().then(|| "its step is back".to_owned()));
+                let observed =
+                    build.recipe.observed.iter().map(|(fact, _)| Ok((fact.clone(), self.probe(fact)?)));
+                let recipe = Recipe { declared, observed: observed.collect::<Result<_>>()? };
+                let versions = self.bases()?.into_iter().flatten().collect();
+                self.finish(Status::Unchanged, recipe, context.store.state(build)?, versions)
+            }
+            _ => self.rebuild(declared),
+        }
+    }
+
+    /// The published version of each output.
+    fn bases(&self) -> Result<Vec<Option<Version>>> {
+        let entries = self.step.tables().map(|table| self.run.published.entries.get(table));
+        entries
+            .map(|entry| entry.map(|entry| self.run.context.store.version(&entry.version)).transpose())
+            .collect()
+    }
+
+    /// The build whose state and `@NEW` marks this one continues from.
+    fn previous(&self) -> Option<&Build> {
+        let mut entries = self.step.tables().filter_map(|table| self.run.published.entries.get(table));
+        entries.next().map(|entry| &entry.build).filter(|_| !self.afresh)
+    }
+
+    fn rebuild(&self, declared: Facts) -> Result<Finished> {
+        let (context, step) = (self.run.context, self.step);
+        context.emit(Event::Started(step.name()));
+        let bases = self.bases()?;
+        let inputs = self.with_versions(|versions| {
+            let bind = |input| Bound::new(context, step, input, versions, self.previous(), self.afresh);
+            step.inputs.iter().map(bind).collect::<Result<Vec<_>>>()
+        })?;
+        let state = self.previous().map(|build| context.store.state(build)).transpose()?.flatten();
+        let job = Job { builder: self, inputs, state, base: bases[0].as_ref().filter(|_| !self.afresh) };
+        let (batch, reused, intact) = self.batch(&declared, &job, &bases)?;
+
+        let mut versions = Vec::new();
+        for (position, (output, base)) in step.outputs.iter().zip(&bases).enumerate() {
+            let chosen = batch.writes.iter().find(|(at, _)| *at == position).map(|(_, write)| write);
+            let target = write::Target {
+                write: chosen.unwrap_or(&output.write),
+                base: base.as_ref(),
+                afresh: self.afresh,
+                time: self.run.started,
+            };
+            versions.push(match (&batch.versions[position], base) {
+                (Some(id), _) => write::apply(context, &target, context.store.version(id)?)?,
+                (None, Some(base)) => base.clone(),
+                (None, None) => context.store.keep(Contents::of_blobs(Shape::Nothing, Vec::new()), None)?,
+            });
+        }
+        let appended_files = matches!(step.body, Body::Source(_))
+            && job.base.is_some_and(|base| versions[0].extends.as_ref() == Some(&base.id));
+        let status = match batch.versions.iter().all(Option::is_none) {
+            true => Status::Unchanged,
+            false if appended_files || job.inputs.iter().any(Bound::is_increment) => Status::Incremental,
+            false => Status::Built,
+        };
+        let mut recipe = Recipe { declared, observed: batch.observed };
+        if !intact {
+            recipe.declared.insert(Fact::Code, "edited while running".to_owned());
+        }
+        let mut finished = self.finish(status, recipe, batch.state, versions)?;
+        finished.report.reused = reused;
+        Ok(finished)
+    }
+
+    /// The step's batch, whether it was found staged, and whether its code stayed as it was while it ran.
+    fn batch(&self, declared: &Facts, job: &Job, bases: &[Option<Version>]) -> Result<(Batch, bool, bool)> {
+        let (context, step) = (self.run.context, self.step);
+        let given: Vec<_> = declared.iter().filter(|(fact, _)| !fact.is_about_checks()).collect();
+        let reads: Vec<_> = job.inputs.iter().map(Bound::identity).collect();
+        let continued = job.base.filter(|_| matches!(step.body, Body::Source(_))).map(|base| &base.id);
+        let fingerprint = digest::of_value(&(given, reads, &job.state, continued));
+        let staged = context.store.staged_batches(&fingerprint)?;
+        if step.always.is_none() && !self.afresh {
+            for batch in &staged {
+                if self.still_holds(batch)? {
+                    return Ok((batch.clone(), true, true));
+                }
+            }
+        }
+
+        let Yielded { outputs, writes, observed, state } = self.execute(job)?;
+        let mut batch = Batch { versions: Vec::new(), writes, observed, state };
+        for (position, yielded) in outputs.into_iter().enumerate() {
+            let Some((contents, extends)) = yielded else {
+                batch.versions.push(None);
+                continue;
+            };
+            // Keeping the version that already has these rows is what stops a rerun from spreading.
+            let mut known: Vec<Version> = bases[position].iter().cloned().collect();
+            let earlier = staged.first().and_then(|batch| batch.versions[position].clone());
+            known.extend(earlier.map(|id| context.store.find_version(&id)).transpose()?.flatten());
+            batch.versions.push(Some(context.keep_unless_known(contents, extends, &known)?.id));
+        }
+        let intact = !self.was_edited(declared)?;
+        if intact && staged.first() != Some(&batch) {
+            context.store.stage_batch(&fingerprint, &batch)?;
+        }
+        Ok((batch, false, intact))
+    }
+
+    fn still_holds(&self, batch: &Batch) -> Result<bool> {
+        for (fact, value) in &batch.observed {
+            if self.probe(fact)? != *value {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// Workers read code when they run it, which may be later than when it was fingerprinted.
+    fn was_edited(&self, declared: &Facts) -> Result<bool> {
+        let context = self.run.context;
+        let own = matches!(self.step.body, Body::Function(_)).then_some(&self.step.origin.file);
+        let others = declared.keys().filter_map(|fact| match fact {
+            Fact::Module(path) | Fact::File(path) => Some(path),
+            _ => None,
+        });
+        own.into_iter()
+            .chain(others)
+            .try_fold(false, |edited, path| Ok(edited || context.cache.has_changed(path, context.limit())?))
+    }
+
+    fn execute(&self, job: &Job) -> Result<Yielded> {
+        let context = self.run.context;
+        self.run.scheduler.reserve(self.index, job.inputs.iter().map(Bound::memory).sum());
+        for attempt in 0..self.step.retries {
+            match execute::execute(job, context.limit().within(self.step.timeout)) {
+                Err(error) if error.kind == Kind::Step && !self.is_blocked() => {
+                    context.print(
+                        self.step.name(),
+                        &format!("attempt {} failed, trying again: {error}", attempt + 1),
+                    );
+                    context.limit().sleep(Duration::from_millis(250 << attempt.min(8)))?;
+                }
+                outcome => return outcome,
+            }
+        }
+        execute::execute(job, context.limit().within(self.step.timeout))
+    }
+
+    /// Checks the new versions, and says what there is to publish.
+    fn finish(
+        &self,
+        status: Status,
+        recipe: Recipe,
+        state: Option<String>,
+        versions: Vec<Version>,
+    ) -> Result<Finished> {
+        let (context, step) = (self.run.context, self.step);
+        let version_of = |table: &TableName| match step.tables().position(|own| own == table) {
+            Some(position) => Ok(versions[position].clone()),
+            None => {
+                let id = self.with_versions(|versions| versions.current(table));
+                context.store.version(&id.ok_or_else(|| self.run.graph.unknown_table(table))?)
+            }
+        };
+        let warnings = checks::run(context, step, &version_of)?;
+        let tables: Vec<_> =
+            step.tables().cloned().zip(versions.iter().map(|version| version.id.clone())).collect();
+        let changed = tables
+            .iter()
+            .any(|(table, id)| self.run.published.live(table).is_none_or(|entry| entry.version != *id));
+        let is_news = match published_build(step, self.run.published) {
+            Some(build) if !changed && build.recipe == recipe => context.store.state(build)? != state,
+            _ => true,
+        };
+        let rows = (versions[0].shape == Shape::Table).then(|| versions[0].rows());
+        let report = StepReport { rows, changed, warnings: warnings.clone(), ..StepReport::of(step, status) };
+        Ok(Finished { report, build: is_news.then_some(NewBuild { recipe, state, warnings, tables }) })
+    }
+
+    /// The present value of an observed fact. A late input is brought up to date for it.
+    pub fn probe(&self, fact: &Fact) -> Result<String> {
+        if let Fact::Input(table) = fact
+            && self.run.graph.producer(table).is_some()
+        {
+            match self.await_table(table) {
+                // The step may no longer ask for it; if it does, it meets the cycle again.
+                Err(error) if error.kind == Kind::Project => return Ok("cyclic".to_owned()),
+                outcome => outcome?,
+            }
+        } else if let Fact::Input(_) = fact {
+            return Ok(tablemill_model::recipe::ABSENT.to_owned());
+        }
+        self.with_versions(|versions| self.run.context.observed_value(fact, versions))
+    }
+
+    fn await_table(&self, table: &TableName) -> Result<()> {
+        let graph = self.run.graph;
+        let Some(producer) = graph.producer(table) else {
+            Error::all(graph.problems_of(table).chain(graph.unattributed_problems()).cloned())?;
+            return Err(graph.unknown_table(table));
+        };
+        if producer != self.index {
+            self.run.scheduler.wait_for(self.index, producer)?;
+        }
+        if self.run.outcome(producer).is_some_and(|outcome| !outcome.report.status.succeeded()) {
+            Error::all(graph.problems_of(table).cloned())?;
+            let _ = self.failed_input.set(table.clone());
+            return Err(Error::step(format!("`{table}` could not be built")));
+        }
+        Ok(())
+    }
+
+    /// Whether a late input failed, so that the step cannot go on.
+    pub fn is_blocked(&self) -> bool {
+        self.failed_input.get().is_some()
+    }
+
+    /// The latest version of `table`, if it has rows and columns.
+    pub fn current_table(&self, table: &TableName) -> Result<Option<Version>> {
+        let id = self
+            .with_versions(|versions| versions.current(table))
+            .filter(|_| !(self.afresh && self.step.produces(table)));
+        Ok(id
+            .map(|id| self.run.context.store.version(&id))
+            .transpose()?
+            .filter(|version| version.shape == Shape::Table))
+    }
+
+    /// An input that the step names as it runs.
+    pub fn late_input(&self, table: &TableName, form: tablemill_model::Form) -> Result<Bound> {
+        self.await_table(table)?;
+        let input = tablemill_model::Input {
+            alias: None,
+            table: table.clone(),
+            at: At::CURRENT,
+            form,
+            location: self.step.origin.clone(),
+        };
+        self.with_versions(|versions| {
+            Bound::new(self.run.context, self.step, &input, versions, None, self.afresh)
+        })
+    }
+}

@@ -1,0 +1,131 @@
+//! Runs a step's checks on its new tables.
+
+use tablemill_duck::{Failure, Session};
+use tablemill_model::sql_text::{identifier, identifiers};
+use tablemill_model::text::{counted, joined};
+use tablemill_model::{Check, Error, Form, Kind, Result, Rule, Step, TableName, Version};
+
+use crate::context::Context;
+use crate::inputs::require_form;
+
+const SAMPLE_ROWS: usize = 5;
+
+/// Gives the failures of `warn`; fails with those of `checks`, all together.
+pub(crate) fn run(
+    context: &Context,
+    step: &Step,
+    version_of: &dyn Fn(&TableName) -> Result<Version>,
+) -> Result<Vec<Error>> {
+    let (mut failures, mut warnings) = (Vec::new(), Vec::new());
+    for output in step.outputs.iter().filter(|output| !output.checks.is_empty()) {
+        let version = version_of(&output.table)?;
+        let mut session = context.session(context.limit())?;
+        for check in &output.checks {
+            let subject = format!("`{}` of `{}`", check.text, output.table);
+            let checker = Checker { context, table: &output.table, version: &version, version_of };
+            let failure = checker.failure(&mut session, check);
+            let failure = failure.map_err(|error| {
+                error.context(format!("cannot run the check {subject}")).at(&check.location)
+            })?;
+            let failure =
+                failure.map(|failure| failure.context(format!("check {subject} failed")).at(&check.location));
+            if check.warns { &mut warnings } else { &mut failures }.extend(failure);
+        }
+    }
+    Error::all(
+        failures.into_iter().map(|failure| failure.hint("correct the data, or move the check to `warn`")),
+    )?;
+    Ok(warnings)
+}
+
+struct Checker<'a> {
+    context: &'a Context<'a>,
+    table: &'a TableName,
+    version: &'a Version,
+    version_of: &'a dyn Fn(&TableName) -> Result<Version>,
+}
+
+impl Checker<'_> {
+    fn failure(&self, session: &mut Session, check: &Check) -> Result<Option<Error>> {
+        require_form(self.table, self.version, Form::Sql)?;
+        let rows = format!("({}) as {}", self.context.rows_of(self.version), identifier(self.table.table()));
+        let tests = |columns: &[String], test: &str, joint: &str| {
+            let tests = columns
+                .iter()
+                .map(|name| Ok(format!("{} {test}", identifier(&self.version.schema.require(name)?.name))));
+            Ok::<_, Error>(joined(tests.collect::<Result<Vec<_>>>()?, joint))
+        };
+        let (failing, order) = match &check.rule {
+            Rule::MinRows(least) => {
+                let rows = self.version.rows();
+                return Ok((rows < *least)
+                    .then(|| Error::new(Kind::Check, format!("it has {}", counted(rows, "row")))));
+            }
+            Rule::NotNull(columns) => {
+                (format!("from {rows} where {}", tests(columns, "is null", " or ")?), String::new())
+            }
+            Rule::Unique(columns) => {
+                let (key, has_key) = (identifiers(columns), tests(columns, "is not null", " or ")?);
+                // Grouping the key alone is far cheaper than ranking whole rows, and usually finds nothing.
+                if session.count(&format!(
+                    "select 1 from {rows} where {has_key} group by {key} having count(*) > 1 limit 1"
+                ))? == 0
+                {
+                    return Ok(None);
+                }
+                (
+                    format!("from {rows} where {has_key} qualify count(*) over (partition by {key}) > 1"),
+                    format!("order by {key}"),
+                )
+            }
+            Rule::References { column, table, target } => {
+                let other = (self.version_of)(table)?;
+                require_form(table, &other, Form::Sql)?;
+                let target = identifier(
+                    &other
+                        .schema
+                        .require(target)
+                        .map_err(|error| error.context(format!("in `{table}`")))?
+                        .name,
+                );
+                let known = format!(
+                    "select {target} from ({}) where {target} is not null",
+                    self.context.rows_of(&other)
+                );
+                let has_value = tests(std::slice::from_ref(column), "is not null", "")?;
+                (
+                    format!("from {rows} where {has_value} and {} not in ({known})", identifier(column)),
+                    String::new(),
+                )
+            }
+            Rule::Condition(condition) => {
+                let failing = format!("from {rows} where not ({condition}\n)");
+                if let Some((table, _)) = session.outline(&format!("select ({condition}\n)"))?.tables.first()
+                {
+                    return Err(Error::step(format!(
+                        "it reads `{table}`, and a condition sees only its own row"
+                    ))
+                    .hint("use `references`, or join the table in the step"));
+                }
+                (failing, String::new())
+            }
+        };
+        Ok(self.count_and_sample(session, &failing, &order)?)
+    }
+
+    fn count_and_sample(
+        &self,
+        session: &mut Session,
+        failing: &str,
+        order: &str,
+    ) -> Result<Option<Error>, Failure> {
+        let count = session.count(failing)?;
+        if count == 0 {
+            return Ok(None);
+        }
+        let sample = session.sample(&format!("{failing} {order} limit {SAMPLE_ROWS}"))?;
+        let message =
+            format!("{} of {}", counted(count, "row"), tablemill_model::text::grouped(self.version.rows()));
+        Ok(Some(Error::new(Kind::Check, message).sample(sample)))
+    }
+}

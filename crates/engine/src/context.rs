@@ -1,0 +1,116 @@
+//! What one operation works with. DuckDB and workers start on first use and end with it.
+
+use std::path::PathBuf;
+use std::sync::Mutex;
+
+use tablemill_duck::{Database, Session, Settings};
+use tablemill_model::{Graph, Limit, Result, TableName, locked};
+use tablemill_store::{LogLine, RunLog, Scratch, Store};
+
+use crate::cache::Cache;
+use crate::inputs::Views;
+use crate::packages::Packages;
+use crate::worker::Pool;
+use crate::{Event, Workspace};
+
+pub(crate) struct Context<'a> {
+    pub workspace: &'a Workspace,
+    pub store: &'a Store,
+    pub cache: Cache,
+    pub packages: Packages,
+    pub workers: Pool,
+    pub views: Views,
+    pub jobs: usize,
+    pub memory: u64,
+    pub log: Mutex<Option<RunLog>>,
+    database: Database,
+    /// Last, so that it is removed after the workers and the database have let go of it.
+    pub scratch: Scratch,
+}
+
+impl<'a> Context<'a> {
+    pub fn new(workspace: &'a Workspace, scratch: Scratch) -> Self {
+        let Workspace { config, store, host, .. } = workspace;
+        let memory = config.memory.unwrap_or_else(|| machine_memory() / 10 * 7);
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let settings = Settings {
+            library: host.duckdb.clone(),
+            project: config.root.clone(),
+            spill: scratch.path(".spill"),
+            memory,
+        };
+        Self {
+            workspace,
+            store,
+            cache: Cache::new(store.root(), &config.root),
+            packages: Packages::new(&host.search_path),
+            workers: Pool::default(),
+            views: Views::default(),
+            jobs: config.jobs.unwrap_or(cores),
+            memory,
+            log: Mutex::new(None),
+            database: Database::new(settings),
+            scratch,
+        }
+    }
+
+    /// For an operation that changes nothing in the store.
+    pub fn for_reading(workspace: &'a Workspace) -> Result<Self> {
+        Ok(Self::new(workspace, workspace.store.private_scratch()?))
+    }
+
+    pub fn limit(&self) -> &Limit {
+        &self.workspace.limit
+    }
+
+    pub fn session(&self, limit: &Limit) -> Result<Session> {
+        self.database.session(limit)
+    }
+
+    pub fn load_project(&self) -> Result<Graph> {
+        tablemill_project::load(&self.workspace.config, &crate::inspector::Inspector::new(self))
+    }
+
+    pub fn emit(&self, event: Event<'_>) {
+        self.workspace.reporter.event(event);
+    }
+
+    /// Shows a line that a step printed, and keeps it with the run.
+    pub fn print(&self, step: &TableName, text: &str) {
+        self.emit(Event::Printed { source: step.as_str(), text });
+        if let Some(log) = locked(&self.log).as_mut() {
+            // On a full disk the step's own files fail too, and that is the error to show.
+            let _ = log.add(&LogLine { step: step.clone(), text: text.to_owned() });
+        }
+    }
+
+    pub fn scratch_folder(&self) -> Result<PathBuf> {
+        let folder = self.scratch.path("");
+        fs_err::create_dir(&folder)?;
+        Ok(folder)
+    }
+}
+
+impl Drop for Context<'_> {
+    fn drop(&mut self) {
+        self.cache.save();
+    }
+}
+
+/// The smallest of the machine's memory, its container's, and the process's own limit.
+fn machine_memory() -> u64 {
+    let limits = sysinfo::System::new().map(|mut system| {
+        system.refresh_memory();
+        [Some(system.total_memory()), system.cgroup_limits().map(|limits| limits.total_memory)]
+    });
+    // Much of an address space is reserved and never used.
+    let process = rustix::process::getrlimit(rustix::process::Resource::As).current.map(|bytes| bytes / 3);
+    limits
+        .unwrap_or_default()
+        .into_iter()
+        .chain([process])
+        .flatten()
+        .filter(|bytes| *bytes > 0)
+        .min()
+        .unwrap_or(4 << 30)
+}

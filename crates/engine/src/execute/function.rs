@@ -1,0 +1,91 @@
+//! Code in a worker: hands over its inputs, answers its questions, and takes in what it wrote.
+
+use std::time::Instant;
+
+use tablemill_model::recipe::ABSENT;
+use tablemill_model::{Error, Fact, Function, Kind, Limit, Result};
+
+use super::{Job, Yielded, received};
+use crate::worker::{Done, Observed, OutputPlace, Reply, Request, Task, handed};
+
+pub(super) fn execute(job: &Job, function: &Function, limit: Limit) -> Result<Yielded> {
+    let builder = job.builder;
+    match function.runtime.is_shared() {
+        true => builder
+            .run
+            .scheduler
+            .exclusively(builder.index, || call(job, function, limit.within(builder.step.timeout))),
+        false => call(job, function, limit),
+    }
+}
+
+fn call(job: &Job, function: &Function, mut limit: Limit) -> Result<Yielded> {
+    let (context, step) = (job.context(), job.builder.step);
+    let inputs = job
+        .inputs
+        .iter()
+        .map(|bound| handed(context, bound, &limit).map_err(|error| error.at(&bound.input.location)));
+    let outputs = step.tables().map(|table| Ok(OutputPlace { table, folder: context.scratch_folder()? }));
+    let task = Task {
+        entry: &function.entry,
+        inputs: inputs.collect::<Result<_>>()?,
+        outputs: outputs.collect::<Result<_>>()?,
+        vars: &context.workspace.config.vars,
+        state: job.state.as_deref(),
+    };
+    let mut print = |text: &str| context.print(step.name(), text);
+    let mut worker = context.workers.take(context, function.runtime)?;
+    let mut late: Vec<(Fact, String)> = Vec::new();
+    let mut request = Request::Run(task);
+    let done: Done = loop {
+        let (table, form) = match worker.exchange(&request, &limit, &mut print)? {
+            Reply::Done(done) => break done,
+            Reply::Failed(error) => return Err(error),
+            Reply::Need { table, form } => (table, form),
+        };
+        let asked = Instant::now();
+        let bound = worker.while_waiting(|| job.builder.late_input(&table, form))?;
+        limit.excuse(asked.elapsed());
+        // A table that is missing is recorded too, in case the step carries on without it.
+        let fact = Fact::Input(table.clone());
+        if !step.produces(&table) && !late.iter().any(|(known, _)| *known == fact) {
+            let version = bound.as_ref().ok().and_then(|bound| bound.identity().0.cloned());
+            late.push((fact, version.unwrap_or_else(|| ABSENT.to_owned())));
+        }
+        request = match bound.and_then(|bound| handed(context, &bound, &limit)) {
+            Ok(input) => Request::Give(input),
+            Err(error) if job.builder.is_blocked() || error.kind == Kind::Interrupted => return Err(error),
+            Err(error) => Request::Refuse(error),
+        };
+    };
+    drop(worker);
+    if done.outputs.len() != step.outputs.len() {
+        return Err(Error::internal("a worker answered for the wrong number of outputs"));
+    }
+    let mut yielded =
+        Yielded { observed: observed_facts(job, &done.observed)?, state: done.state, ..Yielded::default() };
+    yielded.observed.extend(late);
+    for (position, (output, written)) in step.outputs.iter().zip(done.outputs).enumerate() {
+        yielded.writes.extend(written.write.clone().map(|write| (position, write)));
+        let contents = received::contents(job, &output.table, written, &limit);
+        let contents = contents.map_err(|error| error.context(format!("cannot store `{}`", output.table)))?;
+        yielded.outputs.push(contents.map(|contents| (contents, None)));
+    }
+    Ok(yielded)
+}
+
+/// What the code used beyond what was declared for it.
+fn observed_facts(job: &Job, observed: &Observed) -> Result<Vec<(Fact, String)>> {
+    let (context, step) = (job.context(), job.builder.step);
+    let declared_packages = context.packages.facts(step.packages.iter().map(String::as_str), &context.cache);
+    let packages =
+        context.packages.facts(observed.packages.iter().map(String::as_str), &context.cache).into_keys();
+    let modules =
+        observed.modules.iter().filter(|file| **file != step.origin.file).cloned().map(Fact::Module);
+    let vars = observed.vars.iter().cloned().map(Fact::Var).chain(observed.all_vars.then_some(Fact::Vars));
+    let facts = vars
+        .chain(modules)
+        .chain(packages)
+        .filter(|fact| !step.facts.contains_key(fact) && !declared_packages.contains_key(fact));
+    facts.map(|fact| job.builder.probe(&fact).map(|value| (fact, value))).collect()
+}

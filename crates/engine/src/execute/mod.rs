@@ -1,0 +1,47 @@
+//! Runs a step's body, and gives what it yielded as files in the scratch folder.
+
+mod function;
+mod query;
+mod received;
+mod source;
+
+use tablemill_model::{Body, Contents, Fact, Limit, Result, Version, VersionId, Write};
+
+use crate::build::Builder;
+use crate::context::Context;
+use crate::inputs::Bound;
+
+pub(crate) use source::describe_changes;
+
+/// A step, and all that it is given.
+pub(crate) struct Job<'a> {
+    pub builder: &'a Builder<'a>,
+    pub inputs: Vec<Bound>,
+    /// What the step saved when it last ran.
+    pub state: Option<String>,
+    /// The published version of its first output, unless it starts afresh.
+    pub base: Option<&'a Version>,
+}
+
+impl Job<'_> {
+    fn context(&self) -> &Context<'_> {
+        self.builder.run.context
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Yielded {
+    /// For each output: its contents and the version that they extend, or `None` to leave it unchanged.
+    pub outputs: Vec<Option<(Contents, Option<VersionId>)>>,
+    pub writes: Vec<(usize, Write)>,
+    pub observed: Vec<(Fact, String)>,
+    pub state: Option<String>,
+}
+
+pub(crate) fn execute(job: &Job, limit: Limit) -> Result<Yielded> {
+    match &job.builder.step.body {
+        Body::Source(source) => source::execute(job, source, &limit),
+        Body::Query(query) => query::execute(job, query, &limit),
+        Body::Function(function) => function::execute(job, function, limit),
+    }
+}

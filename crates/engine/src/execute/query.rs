@@ -1,0 +1,90 @@
+//! SQL on DuckDB.
+
+use tablemill_duck::Session;
+use tablemill_model::sql_text::{TokenKind, identifier, tokens};
+use tablemill_model::text::joined;
+use tablemill_model::{Contents, Error, Limit, Query, Result};
+
+use super::{Job, Yielded};
+use crate::inputs::Bound;
+
+/// The one column of a stand-in whose own columns are unknown.
+const PLACEHOLDER: &str = "__no_version_yet";
+
+pub(super) fn execute(job: &Job, query: &Query, limit: &Limit) -> Result<Yielded> {
+    let context = job.context();
+    let mut session = context.session(limit)?;
+    for bound in &job.inputs {
+        bound.define(context, &mut session).map_err(|error| error.at(&bound.input.location))?;
+    }
+    let missing: Vec<&Bound> = job.inputs.iter().filter(|bound| bound.version.is_none()).collect();
+    let text = if missing.is_empty() {
+        query.text.clone()
+    } else {
+        with_stand_ins(job, &mut session, query, &missing)?
+    };
+    let path = context.scratch.path(".parquet");
+    let written = session.write_query(&text, &path).map_err(|failure| match text == query.text {
+        true => failure.located(query),
+        false => failure.error,
+    })?;
+    let contents = Contents::table(written.schema, vec![context.scratch.part(&path, written.rows)?]);
+    Ok(Yielded { outputs: vec![Some((contents, None))], ..Yielded::default() })
+}
+
+/// SQL has no `None`, so a version that does not exist is a table without rows. It has the table's
+/// present columns or, before there are any, those that the query turns out to need. Gives the query to run.
+fn with_stand_ins(job: &Job, session: &mut Session, query: &Query, missing: &[&Bound]) -> Result<String> {
+    let context = job.context();
+    let mut unknown = Vec::new();
+    for bound in missing {
+        let table = &bound.input.table;
+        let view = match (&bound.input.alias, table.collection()) {
+            (Some(alias), _) => format!("create or replace temp view {}", identifier(alias)),
+            (None, collection) => {
+                context.views.prepare(session, collection)?;
+                format!("create or replace view {}", table.quoted())
+            }
+        };
+        match job.builder.current_table(table)? {
+            Some(current) => {
+                drop(session.execute(&format!("{view} as {} limit 0", context.rows_of(&current)))?)
+            }
+            None => unknown.push(view),
+        }
+    }
+    let mut columns = vec![PLACEHOLDER.to_owned()];
+    let tokens = tokens(&query.text);
+    loop {
+        let nulls = joined(columns.iter().map(|name| format!("null as {}", identifier(name))), ", ");
+        for view in &unknown {
+            session.execute(&format!("{view} as select {nulls} where false"))?;
+        }
+        let failure = match session.describe(&query.text) {
+            Ok(described) if described.iter().any(|(name, _)| name == PLACEHOLDER) => {
+                return Ok(format!("select * exclude ({PLACEHOLDER}) from ({}\n)", query.text));
+            }
+            Ok(_) => return Ok(query.text.clone()),
+            Err(failure) => failure,
+        };
+        let is_new = |name: &String| !columns.contains(name);
+        let words = tokens
+            .iter()
+            .filter(|token| matches!(token.kind, TokenKind::Word | TokenKind::QuotedName))
+            .map(|token| token.unquoted());
+        match words.filter(is_new).find(|name| names_missing_column(&failure.error, name)) {
+            Some(name) if !unknown.is_empty() => columns.push(name),
+            _ => {
+                let hint =
+                    "the table has no version yet; name its columns in the query, or use `union all by name`";
+                return Err(failure.located(query).or_hint((!unknown.is_empty()).then_some(hint)));
+            }
+        }
+    }
+}
+
+fn names_missing_column(error: &Error, name: &str) -> bool {
+    let forms =
+        [format!("column `{name}`"), format!("column named \"{name}\""), format!("Column \"{name}\"")];
+    forms.iter().any(|form| error.message.contains(form))
+}

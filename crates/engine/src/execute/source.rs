@@ -1,0 +1,252 @@
+//! Data files into a table, reading only those that are new or changed.
+//!
+//! The step's state lists the files in row order, so an unchanged file's rows can be taken from the
+//! published version. It also holds the evidence for each column's type.
+
+use std::collections::HashMap;
+use std::sync::Mutex;
+
+use serde::{Deserialize, Serialize};
+use tablemill_duck::Session;
+use tablemill_model::text::counted;
+use tablemill_model::{
+    Contents, Error, Limit, Location, Part, Result, Source, SourceFile, Version, digest, locked,
+};
+use tablemill_read::{Columns, Reader, Survey};
+
+use super::{Job, Yielded};
+use crate::context::Context;
+
+#[derive(Default, Serialize, Deserialize)]
+struct Manifest {
+    options: String,
+    files: Vec<Listed>,
+    /// The distinct lists of column names that the files have.
+    headers: Vec<Vec<String>>,
+    columns: Columns,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Listed {
+    name: String,
+    digest: String,
+    rows: u64,
+    header: usize,
+}
+
+/// One of the source's files, and how its rows are got.
+struct Member<'a> {
+    file: &'a SourceFile,
+    digest: String,
+    header: Vec<String>,
+    /// Where its rows are in the published version, if it is unchanged.
+    kept: Option<std::ops::Range<u64>>,
+    survey: Option<Survey>,
+}
+
+impl Manifest {
+    fn parse(state: Option<&str>, source: &Source) -> Self {
+        let manifest = state.and_then(|state| serde_json::from_str::<Self>(state).ok());
+        manifest.filter(|manifest| manifest.options == digest::of_value(&source.options)).unwrap_or_default()
+    }
+
+    /// The source's files: the unchanged ones in their published order, then the others by name.
+    fn members<'a>(&self, context: &Context, source: &'a Source) -> Result<Vec<Member<'a>>> {
+        let mut start = 0;
+        let mut listed = HashMap::new();
+        for file in &self.files {
+            listed.insert(
+                (&file.name, file.digest.clone()),
+                (start..start + file.rows, &self.headers[file.header]),
+            );
+            start += file.rows;
+        }
+        let mut members = Vec::new();
+        for file in &source.files {
+            let digest = context.cache.digest(&file.path, context.limit())?;
+            let (kept, header) = listed.remove(&(&file.name, digest.clone())).unzip();
+            members.push(Member {
+                file,
+                digest,
+                header: header.cloned().unwrap_or_default(),
+                kept,
+                survey: None,
+            });
+        }
+        if listed.is_empty() {
+            members.sort_by_key(|member| {
+                member.kept.as_ref().map_or((u64::MAX, 0), |rows| (rows.start, rows.end))
+            });
+        }
+        Ok(members)
+    }
+}
+
+/// For a plan: how the files differ from those last read.
+pub(crate) fn describe_changes(context: &Context, source: &Source, state: Option<&str>) -> Result<String> {
+    let manifest = Manifest::parse(state, source);
+    let members = manifest.members(context, source)?;
+    let unread = members.iter().filter(|member| member.kept.is_none());
+    let edited = unread
+        .clone()
+        .filter(|member| manifest.files.iter().any(|file| file.name == member.file.name))
+        .count();
+    let added = unread.count() - edited;
+    let removed = manifest.files.len() + added - members.len();
+    let changes = [(added, "added"), (edited, "changed"), (removed, "removed")]
+        .into_iter()
+        .filter(|(count, _)| *count > 0);
+    Ok(tablemill_model::text::joined(
+        changes.map(|(count, verb)| format!("{} {verb}", counted(count as u64, "file"))),
+        ", ",
+    ))
+}
+
+pub(super) fn execute(job: &Job, source: &Source, limit: &Limit) -> Result<Yielded> {
+    let (context, table) = (job.context(), job.builder.step.name());
+    let earlier = Manifest::parse(job.state.as_deref().filter(|_| job.base.is_some()), source);
+    let mut members = earlier.members(context, source)?;
+    let reader = Reader { table, options: &source.options, scratch: &|ending| context.scratch.path(ending) };
+    let survey = |session: &mut Session, member: &mut Member| {
+        if member.kept.is_none() && member.survey.is_none() {
+            let survey = reader.survey(session, member.file)?;
+            survey.notes.iter().for_each(|note| context.print(table, note));
+            member.header = survey.columns.iter().map(|(name, _)| name.to_owned()).collect();
+            member.survey = Some(survey);
+        }
+        Ok(())
+    };
+    in_parallel(context, limit, &mut members, survey)?;
+
+    let mut columns = merged_columns(&members, &earlier.columns)?;
+    let schema = reader.schema(&mut context.session(limit)?, &columns)?;
+    reader.doubts(&columns).iter().for_each(|doubt| context.print(table, doubt));
+    let base = job.base.filter(|base| base.schema == schema);
+    if base.is_none() {
+        // A wider type needs each value as its file spells it: `1.50` as text is not `1.5`.
+        members.iter_mut().for_each(|member| member.kept = None);
+        in_parallel(context, limit, &mut members, survey)?;
+    }
+    let written = in_parallel(context, limit, &mut members, |session, member| {
+        let Some(survey) = &member.survey else { return Ok(None) };
+        let path = context.scratch.path(".parquet");
+        let rows = reader.write(session, survey, &columns, &schema, &path)?;
+        if context.cache.has_changed(&member.file.path, limit)? {
+            let error =
+                Error::step("the file changed while it was being read").hint("run again once it is complete");
+            return Err(error.at(&Location::file(&member.file.shown)));
+        }
+        context.scratch.part(&path, rows).map(Some)
+    })?;
+
+    let kept = members.iter().filter(|member| member.kept.is_some()).count();
+    let extends = base.filter(|_| kept > 0 && kept == earlier.files.len()).map(|base| base.id.clone());
+    let parts = context.at_least_one(assemble(context, base, &members, &written, limit)?, &schema, limit)?;
+    let contents = Contents::table(schema, context.merge_small(parts, limit)?);
+    columns.close();
+    let manifest = manifest(source, &members, &written, columns);
+    Ok(Yielded {
+        outputs: vec![Some((contents, extends))],
+        state: Some(serde_json::to_string(&manifest)?),
+        ..Yielded::default()
+    })
+}
+
+fn merged_columns(members: &[Member], earlier: &Columns) -> Result<Columns> {
+    let mut columns = Columns::default();
+    for member in members.iter().filter(|member| member.kept.is_some()) {
+        for name in &member.header {
+            *columns.entry(name) =
+                earlier.find(name).map(|(_, evidence)| evidence.clone()).unwrap_or_default();
+        }
+    }
+    for (member, survey) in members.iter().filter_map(|member| Some((member, member.survey.as_ref()?))) {
+        columns.merge(&survey.columns).map_err(|error| error.at(&Location::file(&member.file.shown)))?;
+    }
+    if columns.is_empty() && earlier.is_empty() {
+        let error = Error::step("the file is empty, so the table's columns are unknown")
+            .hint("give it a header, or one record");
+        return Err(error.at(&Location::file(&members[0].file.shown)));
+    }
+    if columns.is_empty() {
+        return Ok(earlier.clone());
+    }
+    columns.carry_over(earlier);
+    Ok(columns)
+}
+
+/// The parts of the new version, in the members' order.
+fn assemble(
+    context: &Context,
+    base: Option<&Version>,
+    members: &[Member],
+    written: &[Option<Part>],
+    limit: &Limit,
+) -> Result<Vec<Part>> {
+    let mut pieces: Vec<Result<&Part, std::ops::Range<u64>>> = Vec::new();
+    for (member, part) in members.iter().zip(written) {
+        match (part, &member.kept, pieces.last_mut()) {
+            (Some(part), ..) => pieces.push(Ok(part)),
+            (None, Some(rows), Some(Err(run))) if run.end == rows.start => run.end = rows.end,
+            (None, rows, _) => pieces.extend(rows.clone().map(Err)),
+        }
+    }
+    let mut parts = Vec::new();
+    for piece in pieces {
+        match (piece, base) {
+            (Ok(part), _) => parts.push(part.clone()),
+            (Err(rows), Some(base)) => parts.extend(context.slice(base, rows, limit)?),
+            (Err(_), None) => {
+                return Err(Error::internal("rows were kept from a version that does not exist"));
+            }
+        }
+    }
+    Ok(parts)
+}
+
+fn manifest(source: &Source, members: &[Member], written: &[Option<Part>], columns: Columns) -> Manifest {
+    let mut headers = indexmap::IndexSet::new();
+    let list = |(member, part): (&Member, &Option<Part>)| Listed {
+        name: member.file.name.clone(),
+        digest: member.digest.clone(),
+        rows: part
+            .as_ref()
+            .map(|part| part.rows)
+            .or(member.kept.as_ref().map(|rows| rows.end - rows.start))
+            .unwrap_or_default(),
+        header: headers.insert_full(member.header.clone()).0,
+    };
+    let files = members.iter().zip(written).map(list).collect();
+    Manifest {
+        options: digest::of_value(&source.options),
+        files,
+        headers: headers.into_iter().collect(),
+        columns,
+    }
+}
+
+/// Maps `items` in order, on as many threads as there are jobs, each with a session of its own.
+fn in_parallel<T: Send, R: Send>(
+    context: &Context,
+    limit: &Limit,
+    items: &mut [T],
+    work: impl Fn(&mut Session, &mut T) -> Result<R> + Sync,
+) -> Result<Vec<R>> {
+    let mut results: Vec<Option<Result<R>>> = items.iter().map(|_| None).collect();
+    let helpers = context.jobs.min(items.len()).saturating_sub(1);
+    let queue = Mutex::new(items.iter_mut().zip(&mut results));
+    let drain = || -> Result<()> {
+        let mut session = context.session(limit)?;
+        while let Some((item, result)) = { locked(&queue).next() } {
+            if result.insert(crate::guarded(|| work(&mut session, item))).is_err() {
+                locked(&queue).by_ref().for_each(drop);
+            }
+        }
+        Ok(())
+    };
+    std::thread::scope(|scope| {
+        (0..helpers).for_each(|_| drop(scope.spawn(drain)));
+        drain()
+    })?;
+    results.into_iter().flatten().collect()
+}

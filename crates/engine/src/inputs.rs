@@ -1,0 +1,174 @@
+//! Inputs, bound to the versions and rows that a step will read.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Mutex;
+
+use tablemill_duck::Session;
+use tablemill_duck::relation::decoded;
+use tablemill_model::sql_text::identifier;
+use tablemill_model::{
+    At, Contents, Error, Form, Input, Limit, Result, Shape, Step, TableName, Version, VersionId, locked,
+};
+use tablemill_store::Build;
+
+use crate::context::Context;
+use crate::facts::Versions;
+
+pub(crate) struct Bound {
+    pub input: Input,
+    /// `None` for a version that does not exist.
+    pub version: Option<Version>,
+    /// For `@NEW`: how many leading rows the step has read before, or `None` if it gets the whole table.
+    pub seen: Option<u64>,
+}
+
+impl Bound {
+    pub fn new(
+        context: &Context,
+        step: &Step,
+        input: &Input,
+        versions: &Versions,
+        previous: Option<&Build>,
+        afresh: bool,
+    ) -> Result<Self> {
+        let own = step.produces(&input.table);
+        let id = versions.of_input(context, input)?.filter(|_| !(own && afresh));
+        let version = id.map(|id| context.store.version(&id)).transpose()?;
+        let mark = previous
+            .and_then(|build| build.recipe.version_read(&input.table))
+            .filter(|_| input.at == At::New);
+        let seen = version
+            .as_ref()
+            .zip(mark)
+            .map(|(version, mark)| context.store.rows_shared(&version.id, mark))
+            .transpose()?
+            .flatten();
+        let is_history = own || matches!(input.at, At::Back(1..));
+        let version = match version {
+            Some(version) if version.shape != Shape::Nothing => Some(version),
+            _ if is_history => None,
+            missing => {
+                let why = if missing.is_some() {
+                    "its step returned no table (`None` or `NULL`)"
+                } else {
+                    "it has never been built"
+                };
+                return Err(Error::step(format!("`{}` cannot read `{}`: {why}", step.name(), input.table))
+                    .hint(format!("make `{}` return a table, or do not read it", input.table))
+                    .at(&input.location));
+            }
+        };
+        Ok(Self { input: input.clone(), version, seen })
+    }
+
+    /// Tells these rows from any others.
+    pub fn identity(&self) -> (Option<&VersionId>, Option<u64>) {
+        (self.version.as_ref().map(|version| &version.id), self.seen)
+    }
+
+    pub fn is_increment(&self) -> bool {
+        self.seen.is_some()
+    }
+
+    /// The rows to read.
+    pub fn contents(&self, context: &Context, limit: &Limit) -> Result<Option<Contents>> {
+        let Some(version) = &self.version else { return Ok(None) };
+        Ok(Some(match self.seen {
+            Some(seen) if version.shape == Shape::Table => {
+                let parts = context.slice(version, seen..version.rows(), limit)?;
+                Contents::table(version.schema.clone(), context.at_least_one(parts, &version.schema, limit)?)
+            }
+            _ => version.contents.clone(),
+        }))
+    }
+
+    /// A guess at the memory that reading it takes.
+    pub fn memory(&self) -> u64 {
+        let Some(version) = &self.version else { return 0 };
+        let share = 1.0 - self.seen.unwrap_or_default() as f64 / version.rows().max(1) as f64;
+        let unpacked =
+            (version.bytes() * 3).max(version.rows() * version.schema.len() as u64 * 8) as f64 * share;
+        // A frame is held beside its copies and the result. DuckDB streams, but large queries crowd each other.
+        let copies = if self.input.form.is_eager() { 3.0 } else { 0.5 };
+        (unpacked * copies) as u64
+    }
+
+    /// Makes the input visible to the queries of `session`.
+    pub fn define(&self, context: &Context, session: &mut Session) -> Result<()> {
+        let Some(version) = &self.version else { return Ok(()) };
+        match &self.input.alias {
+            None => context.views.define(context, session, &self.input.table, version),
+            Some(alias) => {
+                require_form(&self.input.table, version, Form::Sql)?;
+                let contents = self.contents(context, session.limit())?.unwrap_or_default();
+                Ok(session
+                    .execute(&format!(
+                        "create temp view {} as {}",
+                        identifier(alias),
+                        context.rows_of(&contents)
+                    ))
+                    .map(drop)?)
+            }
+        }
+    }
+}
+
+/// Fails unless a step that takes `form` can read these contents.
+pub(crate) fn require_form(table: &TableName, contents: &Contents, _form: Form) -> Result<()> {
+    match contents.shape {
+        Shape::Table => Ok(()),
+        Shape::Nothing => {
+            Err(Error::step(format!("`{table}` holds no table: its step returned `None` or `NULL`")))
+        }
+        Shape::Files | Shape::Object => Err(Error::step(format!("`{table}` is not a table"))),
+    }
+}
+
+/// The views that all sessions of one operation share, so that each table is bound once.
+#[derive(Default)]
+pub(crate) struct Views {
+    collections: Mutex<HashSet<String>>,
+    defined: Mutex<HashMap<TableName, VersionId>>,
+}
+
+impl Views {
+    /// Makes sure that views can be created in `collection`.
+    pub fn prepare(&self, session: &mut Session, collection: Option<&str>) -> Result<()> {
+        let mut known = locked(&self.collections);
+        if let Some(collection) = collection.filter(|collection| !known.contains(*collection)) {
+            session.execute(&format!("create schema if not exists {}", identifier(collection)))?;
+            known.insert(collection.to_owned());
+        }
+        Ok(())
+    }
+
+    pub fn define(
+        &self,
+        context: &Context,
+        session: &mut Session,
+        table: &TableName,
+        version: &Version,
+    ) -> Result<()> {
+        require_form(table, version, Form::Sql)?;
+        self.prepare(session, table.collection())?;
+        let mut defined = locked(&self.defined);
+        if defined.get(table) == Some(&version.id) {
+            return Ok(());
+        }
+        let created = session.execute(&format!(
+            "create or replace view {} as {}",
+            table.quoted(),
+            context.rows_of(version)
+        ));
+        created.map_err(|failure| failure.error.context(format!("cannot read `{table}`")))?;
+        defined.insert(table.clone(), version.id.clone());
+        Ok(())
+    }
+}
+
+impl Context<'_> {
+    /// A query for a table's rows, in the types that SQL sees.
+    pub fn rows_of(&self, contents: &Contents) -> String {
+        decoded(&contents.schema, &self.scan(&contents.parts))
+    }
+}

@@ -1,0 +1,51 @@
+//! Plans and runs steps, and answers questions about the store.
+//!
+//! ```text
+//! run:   lock → load → select → schedule → one commit
+//! step:  facts → verdict → batch (staged, or executed) → write strategy → checks
+//! ```
+//!
+//! [`Workspace`] is the way in. Each of its operations makes a `Context`, which starts DuckDB and
+//! workers only when something needs them, and ends them when the operation does.
+
+mod build;
+mod cache;
+mod checks;
+mod context;
+mod describe;
+mod execute;
+mod facts;
+mod inputs;
+mod inspector;
+mod packages;
+mod parts;
+mod plan;
+mod query;
+mod report;
+mod run;
+mod scheduler;
+mod worker;
+mod workspace;
+mod write;
+
+pub use describe::{RunDetail, RunSummary, TableDetail, TableSummary};
+pub use plan::{Action, Plan, PlannedStep};
+pub use query::{Export, Rows, TextColumn};
+pub use report::{Event, Reporter, RunReport, RunStatus, Status, StepReport};
+pub use run::RunOptions;
+pub use tablemill_duck::{Cells, TextBatch};
+pub use tablemill_project::Overrides;
+pub use worker::Handed;
+pub use workspace::{Host, Workspace};
+
+/// Deep queries and templates recurse. The memory is only reserved, not used.
+pub const STACK_BYTES: usize = 64 << 20;
+
+/// Runs `work`, and turns a panic in it into an error.
+pub fn guarded<T>(work: impl FnOnce() -> tablemill_model::Result<T>) -> tablemill_model::Result<T> {
+    std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).unwrap_or_else(|panic| {
+        let text =
+            panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+        Err(tablemill_model::Error::internal(format!("internal error: {}", text.unwrap_or("unknown"))))
+    })
+}

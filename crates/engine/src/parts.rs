@@ -1,0 +1,192 @@
+//! A table's Parquet parts: reading, writing, slicing, merging and comparing them.
+
+use std::ops::Range;
+use std::path::PathBuf;
+
+use tablemill_duck::convert::{Refusal, convert};
+use tablemill_duck::footer::Footer;
+use tablemill_duck::relation::{self, select_list};
+use tablemill_duck::{Session, sql_type};
+use tablemill_model::sql_text::identifier;
+use tablemill_model::{Column, Contents, Limit, Part, Result, Schema, Shape, Version, VersionId};
+
+use crate::context::Context;
+
+/// Small parts are merged once there are this many of a like size.
+const MERGE_AT: usize = 8;
+const SMALL_ROWS: u64 = 250_000;
+const SMALL_BYTES: u64 = 16 << 20;
+
+impl Context<'_> {
+    pub fn paths(&self, parts: &[Part]) -> Vec<PathBuf> {
+        parts.iter().map(|part| self.store.path(&part.path)).collect()
+    }
+
+    /// A table expression over parts, in their stored types.
+    pub fn scan(&self, parts: &[Part]) -> String {
+        relation::scan(self.paths(parts), "")
+    }
+
+    /// Writes a query that gives stored types, keeping its order.
+    pub fn write_part(&self, session: &mut Session, query: &str) -> Result<Part> {
+        let path = self.scratch.path(".parquet");
+        let rows = session.write_stored(query, &path)?;
+        self.scratch.part(&path, rows)
+    }
+
+    /// Writes a query that gives stored types as parts small enough to rewrite singly, in any order.
+    pub fn write_parts(&self, session: &mut Session, query: &str) -> Result<Vec<Part>> {
+        let folder = self.scratch.path("");
+        session.write_split(query, &folder)?;
+        let mut paths = folder
+            .read_dir()
+            .into_iter()
+            .flatten()
+            .map(|entry| Ok(entry?.path()))
+            .collect::<Result<Vec<_>>>()?;
+        paths.sort_by_key(|path| (path.as_os_str().len(), path.clone()));
+        paths.iter().map(|path| self.scratch.part(path, Footer::read(path)?.rows)).collect()
+    }
+
+    /// The parts that hold rows or, failing those, one empty part, which tells readers the columns.
+    pub fn at_least_one(&self, mut parts: Vec<Part>, schema: &Schema, limit: &Limit) -> Result<Vec<Part>> {
+        if parts.iter().any(|part| part.rows > 0) {
+            parts.retain(|part| part.rows > 0);
+        } else if parts.is_empty() {
+            let nulls =
+                select_list(schema, |_, column| format!("null::{}", sql_type::name(&column.kind.stored())));
+            parts.push(self.write_part(&mut self.session(limit)?, &format!("select {nulls} where false"))?);
+        } else {
+            parts.truncate(1);
+        }
+        Ok(parts)
+    }
+
+    /// Parts that hold just these rows. Only a part that the range cuts through is written again.
+    pub fn slice(&self, contents: &Contents, rows: Range<u64>, limit: &Limit) -> Result<Vec<Part>> {
+        let (mut parts, mut start) = (Vec::new(), 0);
+        for part in &contents.parts {
+            let (from, to) = (rows.start.max(start), rows.end.min(start + part.rows));
+            if from < to && to - from == part.rows {
+                parts.push(part.clone());
+            } else if from < to {
+                let query = format!(
+                    "from {} limit {} offset {}",
+                    self.scan(std::slice::from_ref(part)),
+                    to - from,
+                    from - start
+                );
+                parts.push(self.write_part(&mut self.session(limit)?, &query)?);
+            }
+            start += part.rows;
+        }
+        Ok(parts)
+    }
+
+    /// Merges small parts at the end, keeping the rows in order. A part joins only those that together
+    /// outweigh it, so each row is rewritten a few times however long the table keeps growing.
+    pub fn merge_small(&self, mut parts: Vec<Part>, limit: &Limit) -> Result<Vec<Part>> {
+        let small =
+            parts.iter().rev().take_while(|part| part.rows < SMALL_ROWS && part.bytes < SMALL_BYTES).count();
+        let (mut after, mut count) = (0, 0);
+        for (part, taken) in parts.iter().rev().take(small).zip(1..) {
+            if part.rows * 4 <= after {
+                count = taken;
+            }
+            after += part.rows;
+        }
+        if count < MERGE_AT {
+            return Ok(parts);
+        }
+        let mut session = self.session(limit)?;
+        let mut tail = parts.split_off(parts.len() - count).into_iter().peekable();
+        while tail.peek().is_some() {
+            let (mut group, mut rows, mut bytes) = (Vec::new(), 0, 0);
+            while let Some(part) = tail.next_if(|_| rows < 4 * SMALL_ROWS && bytes < 4 * SMALL_BYTES) {
+                (rows, bytes) = (rows + part.rows, bytes + part.bytes);
+                group.push(part);
+            }
+            parts.push(self.write_part(&mut session, &format!("from {}", self.scan(&group)))?);
+        }
+        Ok(parts)
+    }
+
+    /// A query that gives the rows of `contents` in the stored types of `schema`. Columns match by name, and
+    /// those that `contents` lacks are null. `refusal` words the error for a value that would change.
+    pub fn converted(
+        &self,
+        contents: &Contents,
+        schema: &Schema,
+        refusal: impl Fn(&Column) -> (String, String),
+    ) -> String {
+        let list = select_list(schema, |_, column| {
+            let (value, kind) = match contents.schema.find(&column.name) {
+                Some(old) => (identifier(&old.name), &old.kind),
+                None => return format!("null::{}", sql_type::name(&column.kind.stored())),
+            };
+            let (which, hint) = refusal(column);
+            convert(&value, kind, &column.kind, &Refusal { column: &column.name, which, hint: &hint })
+        });
+        format!("select {list} from {}", self.scan(&contents.parts))
+    }
+
+    /// Takes `contents` into the store, unless one of `known` has the same rows already.
+    pub fn keep_unless_known(
+        &self,
+        contents: Contents,
+        extends: Option<VersionId>,
+        known: &[Version],
+    ) -> Result<Version> {
+        let mut digest = None;
+        for version in known.iter().filter(|version| are_alike(version, &contents)) {
+            if !is_same_files(version, &contents) {
+                if digest.is_none() {
+                    digest = Some(self.digest_rows(&contents)?);
+                }
+                if digest != Some(self.version_digest(version)?) {
+                    continue;
+                }
+            }
+            self.store.discard(&contents);
+            return Ok(version.clone());
+        }
+        let version = self.store.keep(contents, extends)?;
+        digest
+            .map(|digest| self.store.row_digest(&version.id, self.digest_method(), || Ok(digest)))
+            .transpose()?;
+        Ok(version)
+    }
+
+    pub fn have_same_rows(&self, a: &Version, b: &Version) -> Result<bool> {
+        Ok(a.id == b.id
+            || are_alike(a, b)
+                && (is_same_files(a, b) || self.version_digest(a)? == self.version_digest(b)?))
+    }
+
+    fn version_digest(&self, version: &Version) -> Result<String> {
+        self.store.row_digest(&version.id, self.digest_method(), || self.digest_rows(version))
+    }
+
+    /// DuckDB's hash function may change between its releases.
+    fn digest_method(&self) -> &str {
+        self.packages.version("duckdb").unwrap_or_default()
+    }
+
+    fn digest_rows(&self, contents: &Contents) -> Result<String> {
+        Ok(self
+            .session(self.limit())?
+            .text(&relation::row_digest(&contents.schema, &self.scan(&contents.parts)))?)
+    }
+}
+
+/// Whether two contents agree in all that is known without reading their rows.
+fn are_alike(a: &Contents, b: &Contents) -> bool {
+    let blobs = |contents: &Contents| {
+        contents.blobs.iter().map(|blob| (blob.name.clone(), blob.digest.clone())).collect::<Vec<_>>()
+    };
+    a.shape == b.shape && a.schema == b.schema && a.rows() == b.rows() && blobs(a) == blobs(b)
+}
+
+fn is_same_files(a: &Contents, b: &Contents) -> bool {
+    a.shape != Shape::Table || a.rows() == 0 || a.parts == b.parts
+}

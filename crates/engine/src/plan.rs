@@ -1,0 +1,169 @@
+//! What a run would do, and why.
+
+use std::collections::BTreeSet;
+
+use serde::Serialize;
+use tablemill_model::recipe::judge;
+use tablemill_model::{
+    At, Body, Error, Fact, Graph, Location, Reason, Result, Step, Strategy, TableName, Verdict,
+};
+use tablemill_store::Snapshot;
+
+use crate::context::Context;
+use crate::facts::{Versions, published_build};
+use crate::run::{refreshed, select};
+use crate::{RunOptions, Workspace};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Action {
+    Run,
+    /// Its rows stand, and only its checks run.
+    Check,
+    Skip,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct PlannedStep {
+    pub name: TableName,
+    pub action: Action,
+    /// All of `reasons` in one line, or "up to date".
+    pub reason: String,
+    pub reasons: Vec<String>,
+    pub notes: Vec<String>,
+    pub language: &'static str,
+    pub origin: Location,
+    /// Declared ones, and those that it asked for when it last ran.
+    pub inputs: Vec<TableName>,
+    pub outputs: Vec<TableName>,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Plan {
+    /// Each after the steps that it needs.
+    pub steps: Vec<PlannedStep>,
+    /// The tables whose steps no longer exist.
+    pub retire: Vec<TableName>,
+    pub notes: Vec<String>,
+    /// What is wrong with the selected part of the project.
+    pub errors: Vec<Error>,
+}
+
+impl Workspace {
+    pub fn plan(&self, options: &RunOptions) -> Result<Plan> {
+        let context = Context::for_reading(self)?;
+        plan(&context, &context.load_project()?, &self.snapshot(None)?, options)
+    }
+}
+
+pub(crate) fn plan(
+    context: &Context,
+    graph: &Graph,
+    published: &Snapshot,
+    options: &RunOptions,
+) -> Result<Plan> {
+    let selected = select(graph, published, &options.selection)?;
+    let (refreshed, note) = refreshed(graph, &selected, options);
+    let late = |step: usize| {
+        published_build(&graph.steps()[step], published)
+            .into_iter()
+            .flat_map(|build| build.recipe.late_inputs())
+    };
+    let late_steps = |step: usize| late(step).filter_map(|table| graph.producer(table));
+    let order = graph.order_from(selected.steps.iter().copied(), |step| {
+        graph
+            .upstream(step)
+            .iter()
+            .copied()
+            .chain(late_steps(step))
+            .filter(|step| !selected.held.contains(step))
+            .collect()
+    });
+
+    let mut plan = Plan { errors: selected.errors, notes: note.into_iter().collect(), ..Plan::default() };
+    let mut stale = BTreeSet::new();
+    for index in order.into_iter().filter(|step| !selected.broken.contains(step)) {
+        let step = &graph.steps()[index];
+        let mut inputs: Vec<TableName> =
+            step.needs().map(|(table, _)| table).chain(late(index)).cloned().collect();
+        let mut seen = BTreeSet::new();
+        inputs.retain(|table| seen.insert(table.clone()));
+        let (action, reasons) = match refreshed.contains(&index) {
+            true => (Action::Run, vec![Reason::FullRefresh]),
+            false => decide(context, step, published, inputs.iter().filter(|table| stale.contains(*table)))?,
+        };
+        if action == Action::Run {
+            stale.extend(step.tables().cloned());
+        }
+        let notes = if action == Action::Run { rereads(step, &reasons) } else { Vec::new() };
+        let reasons = reasons
+            .iter()
+            .map(|reason| describe(context, step, published, reason))
+            .collect::<Result<Vec<_>>>()?;
+        plan.steps.push(PlannedStep {
+            name: step.name().clone(),
+            action,
+            reason: if reasons.is_empty() { "up to date".to_owned() } else { reasons.join("; ") },
+            reasons,
+            notes,
+            language: step.language(),
+            origin: step.origin.clone(),
+            inputs,
+            outputs: step.tables().cloned().collect(),
+        });
+    }
+    plan.retire = crate::run::retired(graph, published, &options.selection);
+    Ok(plan)
+}
+
+fn decide<'a>(
+    context: &Context,
+    step: &Step,
+    published: &Snapshot,
+    stale_inputs: impl Iterator<Item = &'a TableName>,
+) -> Result<(Action, Vec<Reason>)> {
+    let versions = Versions { published, staged: &|_| None };
+    let recipe = published_build(step, published).map(|build| &build.recipe);
+    let declared = context.declared_facts(step, &versions)?;
+    let verdict = judge(step, &declared, recipe, |fact| context.observed_value(fact, &versions))?;
+    let mut reasons = verdict.reasons().to_vec();
+    let mut action = match verdict {
+        Verdict::Fresh if published.live(step.name()).is_some() => Action::Skip,
+        Verdict::Fresh | Verdict::Recheck(_) => Action::Check,
+        Verdict::Run(_) => Action::Run,
+    };
+    for table in stale_inputs.filter(|_| recipe.is_some()) {
+        let only_checked = declared.contains_key(&Fact::Checked(table.clone()))
+            && !step.inputs.iter().any(|input| input.table == *table);
+        action = if only_checked && action != Action::Run { Action::Check } else { Action::Run };
+        reasons.push(Reason::Upstream(table.clone()));
+    }
+    Ok((action, reasons))
+}
+
+fn describe(context: &Context, step: &Step, published: &Snapshot, reason: &Reason) -> Result<String> {
+    match (reason, &step.body, published_build(step, published)) {
+        (Reason::Changed { fact: Fact::Data, .. }, Body::Source(source), Some(build)) => {
+            crate::execute::describe_changes(context, source, context.store.state(build)?.as_deref())
+        }
+        _ => Ok(reason.to_string()),
+    }
+}
+
+/// Warns that an append will be given rows that it has appended from before.
+fn rereads(step: &Step, reasons: &[Reason]) -> Vec<String> {
+    let starts_empty =
+        reasons.iter().any(|reason| matches!(reason, Reason::NeverBuilt | Reason::FullRefresh));
+    let appends = step.outputs.iter().any(|output| output.write.strategy == Strategy::Append);
+    let reads_new = step.inputs.iter().any(|input| input.at == At::New);
+    let whole = step
+        .inputs
+        .iter()
+        .filter(|input| appends && !starts_empty && !reads_new && !step.produces(&input.table));
+    let note = |table: &TableName| {
+        format!(
+            "it appends, and reads all of `{table}` again, rows that it has read before included; `{table}@NEW` gives only added rows"
+        )
+    };
+    whole.map(|input| note(&input.table)).collect()
+}

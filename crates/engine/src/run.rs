@@ -1,0 +1,221 @@
+//! One run: takes the writer's turn, builds what is stale, and publishes it in one commit.
+
+use std::collections::BTreeSet;
+use std::sync::OnceLock;
+use std::time::Instant;
+
+use tablemill_model::selection::{LateReaders, Selected};
+use tablemill_model::text::{counted, listed};
+use tablemill_model::{Error, Graph, Kind, Result, Selection, TableName, VersionId};
+use tablemill_store::{MAIN, NewBuild, NewCommit, Snapshot, WriteLock};
+
+use crate::context::Context;
+use crate::scheduler::Scheduler;
+use crate::{Event, RunReport, RunStatus, StepReport, Workspace};
+
+#[derive(Clone, Debug, Default, serde::Deserialize)]
+#[serde(default)]
+pub struct RunOptions {
+    #[serde(flatten)]
+    pub selection: Selection,
+    /// Whether to run the steps though they are fresh, as if for the first time.
+    pub full_refresh: bool,
+    /// Whether to publish what succeeded when some steps fail.
+    pub keep_going: bool,
+    pub jobs: Option<std::num::NonZeroUsize>,
+}
+
+pub(crate) struct Finished {
+    pub report: StepReport,
+    /// What to publish; `None` if the published build stands.
+    pub build: Option<NewBuild>,
+}
+
+/// A run under way, as its steps see it.
+pub(crate) struct Run<'a> {
+    pub context: &'a Context<'a>,
+    pub graph: &'a Graph,
+    pub published: &'a Snapshot,
+    pub scheduler: Scheduler<'a>,
+    pub refreshed: BTreeSet<usize>,
+    pub started: jiff::Timestamp,
+    finished: Vec<OnceLock<Finished>>,
+}
+
+impl Run<'_> {
+    pub fn outcome(&self, step: usize) -> Option<&Finished> {
+        self.finished[step].get()
+    }
+
+    pub fn staged(&self, table: &TableName) -> Option<VersionId> {
+        let build = self.outcome(self.graph.producer(table)?)?.build.as_ref()?;
+        build.tables.iter().find(|(name, _)| name == table).map(|(_, version)| version.clone())
+    }
+}
+
+impl Workspace {
+    /// Never fails: whatever goes wrong is in the report.
+    pub fn run(&self, options: &RunOptions) -> RunReport {
+        let waiting = || self.reporter.event(Event::Note("waiting for another run to finish"));
+        let turn = self.store.lock(&self.limit, waiting);
+        turn.and_then(|turn| self.run_in_turn(&turn, options)).unwrap_or_else(RunReport::of_error)
+    }
+
+    fn run_in_turn(&self, turn: &WriteLock, options: &RunOptions) -> Result<RunReport> {
+        let started = Instant::now();
+        let mut context = Context::new(self, self.store.scratch(turn)?);
+        context.jobs = options.jobs.map_or(context.jobs, usize::from);
+        let graph = context.load_project()?;
+        let published = self.snapshot(None)?;
+        let selected = select(&graph, &published, &options.selection)?;
+        if !options.keep_going {
+            Error::all(selected.errors.clone())?;
+        }
+        let (id, log) = self.store.start_run(turn, MAIN)?;
+        *tablemill_model::locked(&context.log) = Some(log);
+
+        let finished = build_all(&context, &graph, &published, &selected, options);
+        let mut report = RunReport { run: Some(id.clone()), ..RunReport::default() };
+        let mut builds = Vec::new();
+        for Finished { report: step, build } in finished {
+            report.steps.push(step);
+            builds.extend(build);
+        }
+        if !report.steps.iter().all(|step| step.status.succeeded()) {
+            report.status = RunStatus::Failed;
+        }
+        selected.errors.into_iter().for_each(|error| report.add_error(error));
+        if self.limit.is_cancelled() {
+            report.status = RunStatus::Interrupted;
+        } else if report.status == RunStatus::Succeeded || options.keep_going {
+            let retire = retired(&graph, &published, &options.selection);
+            let message = summary(&report);
+            let commit = NewCommit { branch: MAIN, run: Some(&id), message: &message, builds, retire };
+            if !(commit.builds.is_empty() && commit.retire.is_empty()) {
+                match self.store.commit(turn, &commit) {
+                    Ok(id) => (report.commit, report.retired) = (Some(id), commit.retire),
+                    Err(error) => report.add_error(error),
+                }
+            }
+        }
+        report.seconds = started.elapsed().as_secs_f64();
+        let mut kept = report.clone();
+        kept.steps.retain(|step| !step.reasons.is_empty() || !step.status.succeeded());
+        // The commit stands whether or not there is room for its story.
+        if let Err(error) = self.store.finish_run(&id, &kept) {
+            context.emit(Event::Note(&format!("the run's record was not saved: {error}")));
+        }
+        Ok(report)
+    }
+}
+
+/// The selected steps, which must find the tables that they read as published.
+pub(crate) fn select(graph: &Graph, published: &Snapshot, selection: &Selection) -> Result<Selected> {
+    let mut late = LateReaders::new();
+    for (index, step) in graph.steps().iter().enumerate() {
+        for table in published.live(step.name()).iter().flat_map(|entry| entry.build.recipe.late_inputs()) {
+            late.entry(table.clone()).or_default().push(index);
+        }
+    }
+    let selected = selection.resolve(graph, &late)?;
+    for (table, location) in selected.steps.iter().flat_map(|&step| graph.steps()[step].needs()) {
+        let is_built = graph.producer(table).is_some_and(|producer| selected.steps.contains(&producer));
+        if !is_built && published.live(table).is_none() && selected.errors.is_empty() {
+            let error =
+                Error::usage(format!("`{table}` has never been built, and this selection leaves it out"));
+            return Err(error.hint(format!("build it first: `tablemill run {table}`")).at(location));
+        }
+    }
+    Ok(selected)
+}
+
+/// The published tables whose steps no longer exist.
+pub(crate) fn retired(graph: &Graph, published: &Snapshot, selection: &Selection) -> Vec<TableName> {
+    // While a file is broken, its tables only seem to be gone.
+    let complete = selection.is_everything() && graph.problems().is_empty();
+    published.live_tables().filter(|table| complete && graph.producer(table).is_none()).cloned().collect()
+}
+
+/// The steps that `--full-refresh` applies to, and those that it would have to be told by name.
+pub(crate) fn refreshed(
+    graph: &Graph,
+    selected: &Selected,
+    options: &RunOptions,
+) -> (BTreeSet<usize>, Option<String>) {
+    let asked = selected.steps.iter().filter(|_| options.full_refresh);
+    let (refreshed, spared): (BTreeSet<usize>, _) =
+        asked.partition(|step| !graph.steps()[**step].accumulates() || selected.named.contains(step));
+    let names = listed(spared.iter().map(|&step| graph.steps()[step].name()));
+    let note = format!(
+        "not refreshed, since their rows cannot be built again: {names}; name a table to start it afresh"
+    );
+    (refreshed, (!spared.is_empty()).then_some(note))
+}
+
+fn build_all(
+    context: &Context,
+    graph: &Graph,
+    published: &Snapshot,
+    selected: &Selected,
+    options: &RunOptions,
+) -> Vec<Finished> {
+    let (refreshed, note) = refreshed(graph, selected, options);
+    note.into_iter().for_each(|note| context.emit(Event::Note(&note)));
+    context.emit(Event::Selected(selected.steps.len()));
+    let mut run = Run {
+        context,
+        graph,
+        published,
+        scheduler: Scheduler::new(graph, &selected.held, context.jobs, context.memory),
+        refreshed,
+        started: jiff::Timestamp::now(),
+        finished: graph.steps().iter().map(|_| OnceLock::new()).collect(),
+    };
+    let finish = |step: usize, finished: Finished| {
+        if selected.steps.contains(&step) || !selected.broken.contains(&step) {
+            context.emit(Event::Finished(&finished.report));
+        }
+        let _ = run.finished[step].set(finished);
+    };
+    for &step in &selected.broken {
+        finish(
+            step,
+            Finished::blocked(
+                &graph.steps()[step],
+                "the project has errors that keep it from running".into(),
+            ),
+        );
+    }
+    run.scheduler.run(selected.steps.iter().copied(), &|step| finish(step, crate::build::build(&run, step)));
+    let reported = |step: &usize| selected.steps.contains(step) || !selected.broken.contains(step);
+    graph.order().into_iter().filter(reported).filter_map(|step| run.finished[step].take()).collect()
+}
+
+fn summary(report: &RunReport) -> String {
+    let changed: Vec<_> = report.steps.iter().filter(|step| step.changed).map(|step| &step.name).collect();
+    match changed.len() {
+        0 => "no new rows".to_owned(),
+        1..=3 => tablemill_model::text::joined(changed, ", "),
+        count => counted(count as u64, "step"),
+    }
+}
+
+impl Finished {
+    pub fn blocked(step: &tablemill_model::Step, reason: String) -> Self {
+        Self {
+            report: StepReport { reasons: vec![reason], ..StepReport::of(step, crate::Status::Blocked) },
+            build: None,
+        }
+    }
+
+    pub fn failed(step: &tablemill_model::Step, error: Error, reasons: Vec<String>) -> Self {
+        if error.kind == Kind::Interrupted {
+            return Self::blocked(step, error.message.clone());
+        }
+        let error = Some(error.at(&step.origin));
+        Self {
+            report: StepReport { error, reasons, ..StepReport::of(step, crate::Status::Failed) },
+            build: None,
+        }
+    }
+}

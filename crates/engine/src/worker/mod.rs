@@ -1,0 +1,11 @@
+//! Worker processes, which run user code: a crash or a leak in one costs a step, not the run.
+
+mod handover;
+mod pool;
+mod process;
+mod protocol;
+
+pub(crate) use handover::handed;
+pub(crate) use pool::Pool;
+pub use protocol::Handed;
+pub(crate) use protocol::{Done, Observed, OutputPlace, Reply, Request, Task, Written};

@@ -1,0 +1,126 @@
+//! Workers that stay warm from one step to the next.
+
+use std::collections::HashMap;
+use std::process::Command;
+use std::sync::Mutex;
+
+use serde::de::DeserializeOwned;
+use tablemill_model::{Error, Limit, Result, Runtime, locked};
+
+use super::process::Process;
+use super::{Reply, Request};
+use crate::context::Context;
+
+/// Takes over our `sys.path` before any import, so that no project file can shadow what the worker needs.
+const PYTHON_START: &str =
+    "import sys; sys.path[:] = sys.argv[1:]; from tablemill._worker.main import main; main()";
+
+#[derive(Default)]
+pub(crate) struct Pool {
+    idle: Mutex<HashMap<Runtime, Vec<(u64, Process)>>>,
+    started: std::sync::atomic::AtomicU64,
+}
+
+/// A worker in use. It returns to the pool when dropped, unless it has died or is in the middle of a step.
+pub(crate) struct Worker<'a> {
+    pool: &'a Pool,
+    runtime: Runtime,
+    serial: u64,
+    process: Option<Process>,
+    is_busy: bool,
+}
+
+impl Pool {
+    pub fn take(&self, context: &Context, runtime: Runtime) -> Result<Worker<'_>> {
+        let idle = locked(&self.idle).entry(runtime).or_default().pop();
+        let (serial, process) = match idle {
+            Some(idle) => idle,
+            None => (
+                self.started.fetch_add(1, std::sync::atomic::Ordering::Relaxed),
+                Process::start(&command(context, runtime)?)?,
+            ),
+        };
+        Ok(Worker { pool: self, runtime, serial, process: Some(process), is_busy: false })
+    }
+}
+
+fn command(context: &Context, runtime: Runtime) -> Result<Command> {
+    let (host, root) = (&context.workspace.host, &context.workspace.config.root);
+    let mut command = match runtime {
+        Runtime::Python => {
+            let mut command = Command::new(&host.python);
+            command.args(["-u", "-c", PYTHON_START]).args(&host.search_path);
+            // Sets of text would otherwise change their order from run to run.
+            command.envs([("PYTHONHASHSEED", "0"), ("PYTHONIOENCODING", "utf-8:backslashreplace")]);
+            command
+        }
+    };
+    command.current_dir(root);
+    Ok(command)
+}
+
+impl Worker<'_> {
+    pub fn exchange<T: DeserializeOwned>(
+        &mut self,
+        request: &Request,
+        limit: &Limit,
+        print: &mut dyn FnMut(&str),
+    ) -> Result<Reply<T>> {
+        let mut line = serde_json::to_vec(request)?;
+        line.push(b'\n');
+        self.is_busy = true;
+        let process =
+            self.process.as_mut().ok_or_else(|| Error::internal("a worker was used after its end"))?;
+        let reply = serde_json::from_slice(&process.exchange(&line, limit, print)?)?;
+        self.is_busy = matches!(reply, Reply::Need { .. });
+        Ok(reply)
+    }
+
+    /// For a request that needs no tables.
+    pub fn ask<T: DeserializeOwned>(
+        &mut self,
+        request: &Request,
+        limit: &Limit,
+        print: &mut dyn FnMut(&str),
+    ) -> Result<T> {
+        match self.exchange(request, limit, print)? {
+            Reply::Done(answer) => Ok(answer),
+            Reply::Failed(error) => Err(error),
+            Reply::Need { table, .. } => {
+                Err(Error::project(format!("`{table}` is read while the file is imported")))
+            }
+        }
+    }
+
+    /// Runs `wait`. A runtime that all steps share is lent out meanwhile, since the awaited step may need it.
+    pub fn while_waiting<T>(&mut self, wait: impl FnOnce() -> T) -> Result<T> {
+        if !self.runtime.is_shared() {
+            return Ok(wait());
+        }
+        self.release();
+        let outcome = wait();
+        let mut idle = locked(&self.pool.idle);
+        self.process = idle
+            .entry(self.runtime)
+            .or_default()
+            .pop_if(|(serial, _)| *serial == self.serial)
+            .map(|(_, process)| process);
+        match self.process {
+            Some(_) => Ok(outcome),
+            None => Err(Error::step("its worker process ended while building a table that it reads")),
+        }
+    }
+
+    fn release(&mut self) {
+        let process = self.process.take().map(|process| (self.serial, process));
+        locked(&self.pool.idle).entry(self.runtime).or_default().extend(process);
+    }
+}
+
+impl Drop for Worker<'_> {
+    fn drop(&mut self) {
+        if !self.is_busy {
+            self.release();
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! One worker process, with everything that it starts.
+
+use std::io::{Read, Write};
+use std::os::fd::AsFd;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command, ExitStatus, Stdio};
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::process::{Pid, Signal, kill_process_group};
+use tablemill_model::limit::PULSE;
+use tablemill_model::{Error, Limit, Result};
+
+/// Moves the message pipes to descriptors 3 and 4, and joins the two output streams.
+const REDIRECT: &str = r#"exec "$@" 3<&0 4>&1 1>&2 </dev/null"#;
+/// Leads the worker's process group, and kills it when our end of its input closes, however we die.
+const GUARD: &str = "read _; kill -9 0";
+/// A longer line of output is shown in pieces.
+const MAX_LINE: usize = 1 << 16;
+
+pub(crate) struct Process {
+    guard: Child,
+    worker: Child,
+    requests: ChildStdin,
+    replies: ChildStdout,
+    output: ChildStderr,
+    unfinished_line: Vec<u8>,
+}
+
+impl Process {
+    /// Starts the program of `command`, with its arguments, environment and folder.
+    pub fn start(command: &Command) -> Result<Self> {
+        let mut guard = Command::new("/bin/sh");
+        let guard = guard
+            .args(["-c", GUARD])
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .process_group(0)
+            .spawn()?;
+        let mut shell = Command::new("/bin/sh");
+        shell.args(["-c", REDIRECT, "sh"]).arg(command.get_program()).args(command.get_args());
+        shell.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        command.get_current_dir().map(|folder| shell.current_dir(folder));
+        shell.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut worker = shell.process_group(guard.id() as i32).spawn()?;
+        let (Some(requests), Some(replies), Some(output)) =
+            (worker.stdin.take(), worker.stdout.take(), worker.stderr.take())
+        else {
+            return Err(Error::internal("a worker has no pipes"));
+        };
+        for pipe in [requests.as_fd(), replies.as_fd(), output.as_fd()] {
+            rustix::io::ioctl_fionbio(pipe, true).map_err(std::io::Error::from)?;
+        }
+        Ok(Self { guard, worker, requests, replies, output, unfinished_line: Vec::new() })
+    }
+
+    /// Sends one line and gives the line that answers it, passing on what is printed meanwhile.
+    /// After an error the process is of no more use.
+    pub fn exchange(
+        &mut self,
+        mut request: &[u8],
+        limit: &Limit,
+        print: &mut dyn FnMut(&str),
+    ) -> Result<Vec<u8>> {
+        let mut reply = Vec::new();
+        let outcome = loop {
+            // A pipe that is full, or whose reader has died, takes nothing; the reasons show below.
+            request = &request[self.requests.write(request).unwrap_or(0)..];
+            let closed = self.replies.read_to_end(&mut reply).is_ok();
+            // After the reply, so that all that was printed before it is in the pipe.
+            self.pass_output(print);
+            if reply.ends_with(b"\n") {
+                break Ok(reply);
+            }
+            if let Some(status) = self.worker.try_wait()? {
+                self.pass_output(print);
+                break Err(death(status));
+            }
+            if let Err(error) = limit.check() {
+                break Err(error);
+            }
+            let mut pipes =
+                vec![PollFd::new(&self.replies, PollFlags::IN), PollFd::new(&self.output, PollFlags::IN)];
+            pipes.extend((!request.is_empty()).then(|| PollFd::new(&self.requests, PollFlags::OUT)));
+            match closed {
+                true => std::thread::sleep(PULSE / 8),
+                // An interrupted wait is just a short one.
+                false => {
+                    drop(poll(&mut pipes, Some(&Timespec { tv_sec: 0, tv_nsec: PULSE.as_nanos() as _ })))
+                }
+            }
+        };
+        if !self.unfinished_line.is_empty() {
+            print(&String::from_utf8_lossy(&std::mem::take(&mut self.unfinished_line)));
+        }
+        outcome
+    }
+
+    fn pass_output(&mut self, print: &mut dyn FnMut(&str)) {
+        // Bounded, so that endless printing cannot keep the limit from being checked. It ends in `WouldBlock`.
+        let _ = (&mut self.output).take(MAX_LINE as u64).read_to_end(&mut self.unfinished_line);
+        let complete = match self.unfinished_line.iter().rposition(|byte| *byte == b'\n') {
+            Some(last) => last + 1,
+            None if self.unfinished_line.len() >= MAX_LINE => self.unfinished_line.len(),
+            None => return,
+        };
+        for line in String::from_utf8_lossy(&self.unfinished_line[..complete]).lines() {
+            // A progress bar redraws its line; the last state is the one to keep.
+            print(line.rsplit('\r').find(|state| !state.is_empty()).unwrap_or_default());
+        }
+        self.unfinished_line.drain(..complete);
+    }
+}
+
+fn death(status: ExitStatus) -> Error {
+    let (how, hint) = match (status.signal(), status.code()) {
+        (Some(9), _) => (
+            "was killed by signal 9 (SIGKILL)".to_owned(),
+            "it may have run out of memory; take large inputs lazily, or in batches",
+        ),
+        (Some(signal), _) => {
+            (format!("crashed with signal {signal}"), "a native library probably failed; its output is above")
+        }
+        (None, code) => (
+            format!("exited with code {}", code.unwrap_or_default()),
+            "raise an error in place of ending the process",
+        ),
+    };
+    Error::step(format!("the worker process {how}")).hint(hint)
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        // The guard is not yet reaped, so its id cannot have passed to another group.
+        let _ = kill_process_group(Pid::from_child(&self.guard), Signal::KILL);
+        let _ = (self.worker.kill(), self.worker.wait(), self.guard.wait());
+    }
+}

@@ -1,0 +1,115 @@
+//! What the engine and a worker say to each other: one JSON object a line, in strict turns.
+//!
+//! The worker reads descriptor 3 and writes descriptor 4, so that nothing user code prints can be taken
+//! for a message. Tables travel as Parquet files.
+//!
+//! ```text
+//! run ─▶            ◀─ need ("raw.orders")
+//! give, refuse ─▶   ◀─ done, failed
+//! ```
+//!
+//! A worker that has asked for a table may be sent another `run` first, to build that table.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use tablemill_model::{Error, Form, Schema, Shape, TableName, Vars, Write};
+
+#[derive(Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Request<'a> {
+    /// Import a file and describe its steps.
+    Discover {
+        adapter: &'a str,
+        file: &'a str,
+    },
+    Run(Task<'a>),
+    Give(Handed),
+    Refuse(Error),
+}
+
+#[derive(Serialize)]
+pub(crate) struct Task<'a> {
+    pub entry: &'a serde_json::Value,
+    pub inputs: Vec<Handed>,
+    pub outputs: Vec<OutputPlace<'a>>,
+    pub vars: &'a Vars,
+    /// As the worker last gave it; the engine does not look inside.
+    pub state: Option<&'a str>,
+}
+
+/// An input, in files that the receiver can read exactly.
+#[derive(Serialize)]
+pub struct Handed {
+    pub alias: Option<String>,
+    pub table: TableName,
+    pub form: Form,
+    /// `None` for a version that does not exist.
+    pub shape: Option<Shape>,
+    /// False where `@NEW` gives only added rows.
+    pub whole: bool,
+    pub files: Vec<PathBuf>,
+    /// Whether the files are the store's own, and outlast the operation.
+    pub lasting: bool,
+    pub rows: u64,
+    pub columns: Schema,
+    /// The types to cast the files to, as an Arrow stream without rows, in hexadecimal.
+    pub arrow_schema: String,
+}
+
+#[derive(Serialize)]
+pub(crate) struct OutputPlace<'a> {
+    pub table: &'a TableName,
+    /// Empty, and the worker's to write in.
+    pub folder: PathBuf,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Reply<T> {
+    Done(T),
+    Failed(Error),
+    /// A late input.
+    Need {
+        table: TableName,
+        form: Form,
+    },
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Done {
+    pub outputs: Vec<Written>,
+    pub state: Option<String>,
+    #[serde(default)]
+    pub observed: Observed,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct Written {
+    /// `None` leaves the output unchanged.
+    pub shape: Option<Shape>,
+    /// In order, and in any types that Parquet has.
+    pub files: Vec<PathBuf>,
+    /// By column. Parquet keeps neither unused levels nor their order.
+    pub categories: BTreeMap<String, Category>,
+    /// In place of the output's declared write.
+    pub write: Option<Write>,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Category {
+    pub levels: Vec<String>,
+    pub ordered: bool,
+}
+
+/// What the code was seen to use.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct Observed {
+    pub vars: Vec<String>,
+    pub all_vars: bool,
+    pub modules: Vec<String>,
+    pub packages: Vec<String>,
+}

@@ -1,0 +1,256 @@
+//! What a result depends on, and whether that has changed.
+//!
+//! A recipe maps facts to values: `var:region` to a digest, `input:raw.orders` to a version. Some are
+//! *declared*, known before the step runs; others are *observed* while it runs. A step is fresh when
+//! both kinds still have the values that its published result recorded.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Body, Step, TableName, Vars, digest};
+
+/// The value of a fact about something that does not exist: an unset variable, a deleted file.
+pub const ABSENT: &str = "absent";
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+pub enum Fact {
+    /// A source's files.
+    Data,
+    Code,
+    /// The step's outputs, write strategy, input bindings or reading options.
+    Options,
+    /// A project file that the code imports.
+    Module(String),
+    /// A file that `depends` matches.
+    File(String),
+    Var(String),
+    /// The set of all variables, for code that walks through them.
+    Vars,
+    Package(String),
+    Input(TableName),
+    History(TableName, u32),
+    Checks,
+    /// A table that a check reads.
+    Checked(TableName),
+}
+
+pub type Facts = BTreeMap<Fact, String>;
+
+pub fn var_value(vars: &Vars, name: &str) -> String {
+    vars.get(name).map_or_else(|| ABSENT.to_owned(), digest::of_value)
+}
+
+impl Fact {
+    /// Whether the fact bears on accepting the result, and not on computing it.
+    pub fn is_about_checks(&self) -> bool {
+        matches!(self, Fact::Checks | Fact::Checked(_))
+    }
+}
+
+impl From<Fact> for String {
+    fn from(fact: Fact) -> String {
+        match fact {
+            Fact::Data => "data".into(),
+            Fact::Code => "code".into(),
+            Fact::Options => "options".into(),
+            Fact::Module(path) => format!("module:{path}"),
+            Fact::File(path) => format!("file:{path}"),
+            Fact::Var(name) => format!("var:{name}"),
+            Fact::Vars => "vars".into(),
+            Fact::Package(name) => format!("package:{name}"),
+            Fact::Input(table) => format!("input:{table}"),
+            Fact::History(table, back) => format!("history:{back}:{table}"),
+            Fact::Checks => "checks".into(),
+            Fact::Checked(table) => format!("checked:{table}"),
+        }
+    }
+}
+
+impl TryFrom<String> for Fact {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Fact, String> {
+        let (kind, subject) = text.split_once(':').unwrap_or((&text, ""));
+        Ok(match kind {
+            "data" => Fact::Data,
+            "code" => Fact::Code,
+            "options" => Fact::Options,
+            "module" => Fact::Module(subject.into()),
+            "file" => Fact::File(subject.into()),
+            "var" => Fact::Var(subject.into()),
+            "vars" => Fact::Vars,
+            "package" => Fact::Package(subject.into()),
+            "input" => Fact::Input(TableName::new(subject)),
+            "history"
+                if let Some((back, table)) = subject.split_once(':')
+                    && let Ok(back) = back.parse() =>
+            {
+                Fact::History(TableName::new(table), back)
+            }
+            "checks" => Fact::Checks,
+            "checked" => Fact::Checked(TableName::new(subject)),
+            _ => return Err(format!("unknown fact `{text}`")),
+        })
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Recipe {
+    pub declared: Facts,
+    /// In the order first used: a later one may have been used only because of an earlier one.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub observed: Vec<(Fact, String)>,
+}
+
+impl Recipe {
+    /// The version of `table` that the result was made from.
+    pub fn version_read(&self, table: &TableName) -> Option<&str> {
+        let fact = Fact::Input(table.clone());
+        let observed = || self.observed.iter().find(|(seen, _)| *seen == fact).map(|(_, value)| value);
+        self.declared.get(&fact).or_else(observed).map(String::as_str)
+    }
+
+    /// The tables that the step asked for as it ran.
+    pub fn late_inputs(&self) -> impl Iterator<Item = &TableName> {
+        self.observed.iter().filter_map(|(fact, _)| match fact {
+            Fact::Input(table) => Some(table),
+            _ => None,
+        })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Reason {
+    NeverBuilt,
+    FullRefresh,
+    Always(String),
+    Changed {
+        fact: Fact,
+        from: Option<String>,
+        to: Option<String>,
+    },
+    /// In a plan: an input is itself stale, so its next version is not known.
+    Upstream(TableName),
+}
+
+impl Reason {
+    /// Whether the step would be given something that it has not seen, as opposed to new code.
+    fn brings_new_data(&self) -> bool {
+        match self {
+            Reason::Changed { fact: Fact::Var(_), from, to } => from.is_some() && to.is_some(),
+            Reason::Changed { fact: Fact::Input(_) | Fact::History(..) | Fact::File(_), to, .. } => {
+                to.is_some()
+            }
+            Reason::Changed { fact, .. } => matches!(fact, Fact::Data | Fact::Vars),
+            _ => true,
+        }
+    }
+
+    fn is_about_checks(&self) -> bool {
+        matches!(self, Reason::Changed { fact, .. } if fact.is_about_checks())
+    }
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (fact, from, to) = match self {
+            Reason::NeverBuilt => return f.write_str("never built"),
+            Reason::FullRefresh => return f.write_str("full refresh"),
+            Reason::Always(why) => return write!(f, "runs every time: {why}"),
+            Reason::Upstream(table) => return write!(f, "input `{table}` is stale"),
+            Reason::Changed { fact, from, to } => (fact, from, to),
+        };
+        let verb = match (from, to) {
+            (None, _) => "added",
+            (_, None) => "removed",
+            _ => "changed",
+        };
+        match (fact, from, to) {
+            (Fact::Data, ..) => f.write_str("files changed"),
+            (Fact::Code, ..) => f.write_str("code changed"),
+            (Fact::Options, ..) => f.write_str("options changed"),
+            (Fact::Checks, ..) => f.write_str("checks changed"),
+            (Fact::Vars, ..) => f.write_str("variables changed"),
+            (Fact::Module(path) | Fact::File(path), ..) => write!(f, "file `{path}` {verb}"),
+            (Fact::Var(name), ..) => write!(f, "variable `{name}` {verb}"),
+            (Fact::Package(name), Some(from), Some(to)) => {
+                write!(f, "package `{name}` changed from {from} to {to}")
+            }
+            (Fact::Package(name), ..) => write!(f, "package `{name}` {verb}"),
+            (Fact::Input(table), ..) => write!(f, "input `{table}` {verb}"),
+            (Fact::History(table, back), ..) => write!(f, "input `{table}@HEAD~{back}` {verb}"),
+            (Fact::Checked(table), ..) => write!(f, "checked table `{table}` {verb}"),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Verdict {
+    Fresh,
+    /// The rows stand; they are checked again and the new recipe is recorded.
+    Recheck(Vec<Reason>),
+    Run(Vec<Reason>),
+}
+
+impl Verdict {
+    pub fn reasons(&self) -> &[Reason] {
+        match self {
+            Verdict::Fresh => &[],
+            Verdict::Recheck(reasons) | Verdict::Run(reasons) => reasons,
+        }
+    }
+}
+
+/// Decides what `step` needs, given its facts now and the recipe of its published result.
+///
+/// `current` gives the present value of an observed fact. It may have to build a table to know, so it
+/// is asked only while the answer matters, and in the order that the step itself asked.
+pub fn judge<E>(
+    step: &Step,
+    declared: &Facts,
+    published: Option<&Recipe>,
+    mut current: impl FnMut(&Fact) -> Result<String, E>,
+) -> Result<Verdict, E> {
+    let Some(published) = published else { return Ok(Verdict::Run(vec![Reason::NeverBuilt])) };
+    let mut reasons: Vec<Reason> = step.always.iter().cloned().map(Reason::Always).collect();
+    let facts: BTreeSet<&Fact> = declared.keys().chain(published.declared.keys()).collect();
+    for fact in facts {
+        let (from, to) = (published.declared.get(fact), declared.get(fact));
+        if from != to {
+            reasons.push(Reason::Changed { fact: fact.clone(), from: from.cloned(), to: to.cloned() });
+        }
+    }
+    // A query's text holds its variables, so it changes with them.
+    let changed = |reason: &Reason| match reason {
+        Reason::Changed { fact, from: Some(_), to: Some(_) } => Some(fact.clone()),
+        _ => None,
+    };
+    if matches!(step.body, Body::Query(_))
+        && reasons.iter().any(|reason| matches!(changed(reason), Some(Fact::Var(_))))
+    {
+        reasons.retain(|reason| changed(reason) != Some(Fact::Code));
+    }
+    // Running an append again on the same data would double its rows.
+    let must_run = |reasons: &[Reason]| {
+        reasons
+            .iter()
+            .any(|reason| !reason.is_about_checks() && (reason.brings_new_data() || !step.appends()))
+    };
+    for (fact, from) in &published.observed {
+        if must_run(&reasons) {
+            break;
+        }
+        let to = current(fact)?;
+        if *from != to {
+            reasons.push(Reason::Changed { fact: fact.clone(), from: Some(from.clone()), to: Some(to) });
+        }
+    }
+    Ok(match must_run(&reasons) {
+        true => Verdict::Run(reasons),
+        false if reasons.is_empty() => Verdict::Fresh,
+        false => Verdict::Recheck(reasons),
+    })
+}

@@ -1,0 +1,89 @@
+//! Data files that make a table, and the options for reading them.
+
+use std::path::PathBuf;
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Format {
+    Csv,
+    Tsv,
+    /// One array of objects, or objects one after another.
+    #[serde(alias = "jsonl", alias = "ndjson")]
+    Json,
+    Parquet,
+}
+
+impl Format {
+    /// The format that a file's name tells, and the name without that ending.
+    pub fn of_file(name: &str) -> Option<(Format, &str)> {
+        let name = if is_gzipped(name) { &name[..name.len() - ".gz".len()] } else { name };
+        let (stem, extension) = name.rsplit_once('.')?;
+        let format = match extension.to_ascii_lowercase().as_str() {
+            "csv" => Format::Csv,
+            "tsv" => Format::Tsv,
+            "json" | "jsonl" | "ndjson" => Format::Json,
+            "parquet" => Format::Parquet,
+            _ => return None,
+        };
+        Some((format, stem))
+    }
+}
+
+pub fn is_gzipped(name: &str) -> bool {
+    name.to_ascii_lowercase().ends_with(".gz")
+}
+
+/// What a `[sources]` entry settles that the files themselves leave open.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ReadOptions {
+    pub format: Option<Format>,
+    pub delimiter: Option<char>,
+    pub header: Option<bool>,
+    /// Lines above the header.
+    pub skip: Option<usize>,
+    pub encoding: Option<String>,
+    /// The decimal mark: `.` or `,`.
+    pub decimal: Option<char>,
+    pub date_format: Option<String>,
+    pub timestamp_format: Option<String>,
+    /// Spellings of null, besides an empty field.
+    pub nulls: Vec<String>,
+    /// SQL types by column, in place of inferred ones.
+    pub types: IndexMap<String, String>,
+}
+
+impl ReadOptions {
+    pub const KEYS: [&str; 10] = [
+        "format",
+        "delimiter",
+        "header",
+        "skip",
+        "encoding",
+        "decimal",
+        "date_format",
+        "timestamp_format",
+        "nulls",
+        "types",
+    ];
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct SourceFile {
+    pub path: PathBuf,
+    /// The path below the source's folder. It identifies the file from one version to the next.
+    pub name: String,
+    /// The path as messages show it.
+    pub shown: String,
+    pub format: Format,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Source {
+    /// In name order; never empty.
+    pub files: Vec<SourceFile>,
+    pub options: ReadOptions,
+}

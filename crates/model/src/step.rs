@@ -1,0 +1,268 @@
+//! The step: the one thing that every front end produces and the engine runs.
+
+use std::fmt;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::text::line_at;
+use crate::{Check, Error, Facts, Location, Result, Source, Strategy, TableName, Write};
+
+#[derive(Clone, Debug)]
+pub struct Step {
+    /// Never empty. The first gives the step its name.
+    pub outputs: Vec<Output>,
+    pub inputs: Vec<Input>,
+    pub body: Body,
+    pub origin: Location,
+    /// What the front end knows the result to depend on: code, files and variables.
+    pub facts: Facts,
+    /// The installed packages that the body uses.
+    pub packages: Vec<String>,
+    /// Why the step runs every time, if it does.
+    pub always: Option<String>,
+    pub timeout: Option<Duration>,
+    pub retries: u32,
+}
+
+impl Step {
+    /// A step that replaces one table, and has no inputs or options yet.
+    pub fn new(table: TableName, body: Body, origin: Location) -> Self {
+        Self {
+            outputs: vec![Output::new(table)],
+            inputs: Vec::new(),
+            body,
+            origin,
+            facts: Facts::new(),
+            packages: Vec::new(),
+            always: None,
+            timeout: None,
+            retries: 0,
+        }
+    }
+
+    pub fn name(&self) -> &TableName {
+        &self.outputs[0].table
+    }
+
+    pub fn tables(&self) -> impl Iterator<Item = &TableName> {
+        self.outputs.iter().map(|output| &output.table)
+    }
+
+    pub fn produces(&self, table: &TableName) -> bool {
+        self.tables().any(|own| own == table)
+    }
+
+    pub fn checks(&self) -> impl Iterator<Item = &Check> {
+        self.outputs.iter().flat_map(|output| &output.checks)
+    }
+
+    /// The tables of other steps that must be current first, each with the place that names it.
+    pub fn needs(&self) -> impl Iterator<Item = (&TableName, &Location)> {
+        let inputs = self.inputs.iter().map(|input| (&input.table, &input.location));
+        let checked =
+            self.checks().flat_map(|check| check.tables().iter().map(|table| (table, &check.location)));
+        inputs.chain(checked).filter(|(table, _)| !self.produces(table))
+    }
+
+    pub fn appends(&self) -> bool {
+        self.outputs.iter().any(|output| output.write.strategy == Strategy::Append)
+    }
+
+    /// Whether its tables hold rows that its inputs alone cannot give again.
+    pub fn accumulates(&self) -> bool {
+        self.outputs.iter().any(|output| output.write.strategy.accumulates())
+            || self.inputs.iter().any(|input| self.produces(&input.table))
+    }
+
+    pub fn language(&self) -> &'static str {
+        match &self.body {
+            Body::Source(_) => "source",
+            Body::Query(_) => "sql",
+            Body::Function(function) => function.language,
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Output {
+    pub table: TableName,
+    pub write: Write,
+    pub checks: Vec<Check>,
+}
+
+impl Output {
+    pub fn new(table: TableName) -> Self {
+        Self { table, write: Write::default(), checks: Vec::new() }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Input {
+    /// The parameter, or the name in a query. `None` where a query uses the table's own name.
+    pub alias: Option<String>,
+    pub table: TableName,
+    pub at: At,
+    pub form: Form,
+    pub location: Location,
+}
+
+/// Which of a table's rows an input holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub enum At {
+    /// So many versions before the current one.
+    Back(u32),
+    /// The rows added since the step last ran.
+    New,
+}
+
+impl At {
+    pub const CURRENT: At = At::Back(0);
+
+    /// Splits `raw.orders@HEAD~1` into its table and its position.
+    pub fn split(reference: &str) -> Result<(TableName, At)> {
+        let Some((table, position)) = reference.rsplit_once('@') else {
+            return Ok((TableName::new(reference), At::CURRENT));
+        };
+        let at = match position.to_ascii_uppercase().as_str() {
+            "NEW" => Some(At::New),
+            "HEAD" => Some(At::CURRENT),
+            other => other.strip_prefix("HEAD~").and_then(|back| back.parse().ok()).map(At::Back),
+        };
+        at.map(|at| (TableName::new(table), at)).ok_or_else(|| {
+            Error::project(format!("unknown version `@{position}` of `{table}`"))
+                .hint("use `@HEAD`, `@HEAD~1` (or further back) or `@NEW`")
+        })
+    }
+}
+
+impl fmt::Display for At {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            At::Back(0) => Ok(()),
+            At::Back(back) => write!(f, "@HEAD~{back}"),
+            At::New => f.write_str("@NEW"),
+        }
+    }
+}
+
+/// The type in which a step takes an input.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Form {
+    Sql,
+    Pandas,
+    Polars,
+    PolarsLazy,
+    Arrow,
+    ArrowStream,
+}
+
+impl Form {
+    /// The Python classes that a parameter may be annotated with.
+    pub const ANNOTATIONS: [(&str, Form); 5] = [
+        ("pandas.DataFrame", Form::Pandas),
+        ("polars.DataFrame", Form::Polars),
+        ("polars.LazyFrame", Form::PolarsLazy),
+        ("pyarrow.Table", Form::Arrow),
+        ("pyarrow.RecordBatchReader", Form::ArrowStream),
+    ];
+
+    pub fn of_annotation(annotation: &str) -> Result<Form> {
+        let known = Self::ANNOTATIONS.iter().find(|(name, _)| *name == annotation);
+        known.map(|(_, form)| *form).ok_or_else(|| {
+            let permitted = crate::text::listed(Self::ANNOTATIONS.iter().map(|(name, _)| name));
+            Error::project(format!("unsupported input type `{annotation}`"))
+                .hint(format!("use one of {permitted}"))
+        })
+    }
+
+    /// Who takes an input of this form, for messages.
+    pub fn receiver(self) -> &'static str {
+        match self {
+            Form::Sql => "SQL",
+            Form::Pandas => "pandas",
+            Form::Polars | Form::PolarsLazy => "Polars",
+            Form::Arrow | Form::ArrowStream => "Arrow",
+        }
+    }
+
+    /// Whether the whole input is loaded into the worker's memory.
+    pub fn is_eager(self) -> bool {
+        matches!(self, Form::Pandas | Form::Polars | Form::Arrow)
+    }
+
+    /// The Python packages that do the loading, whether or not the step imports them.
+    pub fn packages(self) -> &'static [&'static str] {
+        match self {
+            Form::Sql => &[],
+            Form::Pandas => &["pandas", "pyarrow"],
+            Form::Polars | Form::PolarsLazy => &["polars"],
+            Form::Arrow | Form::ArrowStream => &["pyarrow"],
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub enum Body {
+    Source(Source),
+    /// SQL on DuckDB.
+    Query(Query),
+    /// Code that a worker process runs.
+    Function(Function),
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Query {
+    /// One statement, with templates rendered and no closing semicolon.
+    pub text: String,
+    pub file: String,
+    /// The file's line for each line of `text`. Empty where they are the same.
+    pub lines: Vec<usize>,
+}
+
+impl Query {
+    pub fn locate(&self, offset: usize) -> Location {
+        let line = line_at(&self.text, offset);
+        Location::line(&self.file, self.lines.get(line - 1).copied().unwrap_or(line))
+    }
+}
+
+/// What a query reads, as the engine's parser sees it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Outline {
+    /// Each table, with the offset at which the query first names it.
+    pub tables: Vec<(TableName, usize)>,
+    /// Why the same inputs may give another result next time, if they may.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub volatile: Option<String>,
+    /// Whether it looks at the list of tables, as `show tables` does.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub reads_catalog: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Function {
+    pub runtime: Runtime,
+    /// What the user wrote it in, for display.
+    pub language: &'static str,
+    /// What the worker needs to find and call the code. Its `adapter` names the module that does so;
+    /// the rest is between that module and the front end.
+    pub entry: serde_json::Value,
+}
+
+/// The kind of worker process that runs a function.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Runtime {
+    Python,
+}
+
+impl Runtime {
+    /// Whether all steps of a run take turns in one worker, because it is costly to start.
+    pub fn is_shared(self) -> bool {
+        match self {
+            Runtime::Python => false,
+        }
+    }
+}

@@ -1,0 +1,197 @@
+//! `tablemill.toml`, with an environment and `--var` laid over it.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::{Map, Value};
+use tablemill_model::options::Settings;
+use tablemill_model::text::nearest_or_all;
+use tablemill_model::{Error, Location, Result, Vars};
+
+use crate::text_file;
+
+pub const FILE: &str = "tablemill.toml";
+
+const SECTIONS: [&str; 4] = ["vars", "sources", "store", "run"];
+/// Sections that are reserved for features which do not exist yet.
+const UNSUPPORTED: [&str; 4] = ["connections", "collections", "aliases", "spark"];
+
+/// What a command says beside the file.
+#[derive(Clone, Debug, Default)]
+pub struct Overrides {
+    pub env: Option<String>,
+    /// From the command line. Each is read as the type of the variable that it replaces.
+    pub var_texts: Vec<(String, String)>,
+    pub vars: Vars,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Config {
+    /// Absolute.
+    pub root: PathBuf,
+    pub vars: Vars,
+    pub store: StoreConfig,
+    /// How many steps may run at once.
+    pub jobs: Option<usize>,
+    /// How many bytes steps may use together.
+    pub memory: Option<u64>,
+    env: Option<String>,
+    text: String,
+    sections: Map<String, Value>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct StoreConfig {
+    pub path: PathBuf,
+    pub data: Option<PathBuf>,
+    pub must_exist: bool,
+}
+
+impl Config {
+    /// Reads the project that holds `folder`.
+    pub fn load(folder: &Path, overrides: &Overrides) -> Result<Self> {
+        let root = find_root(folder)?;
+        let text = text_file::read(&root, FILE)?;
+        let mut sections = text_file::parse_toml(&text, FILE)?;
+        let environments = sections.shift_remove("env").unwrap_or_else(|| Map::new().into());
+        let mut config = Self { root, text, sections, env: overrides.env.clone(), ..Self::default() };
+        config.check_sections(&config.sections, &[])?;
+        config.lay_environment(&environments)?;
+        config.vars = config.section("vars").clone();
+        config.vars.extend(overrides.vars.clone());
+        for (name, text) in &overrides.var_texts {
+            let value = typed_like(config.vars.get(name), name, text)?;
+            config.vars.insert(name.clone(), value);
+        }
+        config.store = config.read_store()?;
+        (config.jobs, config.memory) = config.read_run()?;
+        Ok(config)
+    }
+
+    /// A top-level table; empty if the file lacks it.
+    pub fn section(&self, name: &str) -> &Map<String, Value> {
+        static EMPTY: std::sync::LazyLock<Map<String, Value>> = std::sync::LazyLock::new(Map::new);
+        self.sections.get(name).and_then(Value::as_object).unwrap_or(&EMPTY)
+    }
+
+    pub fn locate(&self, path: &[&str]) -> Location {
+        text_file::locate(&self.text, FILE, path)
+    }
+
+    /// A path as written in the file: relative to the project, or to the home folder after `~/`.
+    pub fn path(&self, written: &str) -> PathBuf {
+        match (written.strip_prefix("~/"), std::env::home_dir()) {
+            (Some(rest), Some(home)) => home.join(rest),
+            _ => self.root.join(written),
+        }
+    }
+
+    /// A path as messages show it.
+    pub fn shown(&self, path: &Path) -> String {
+        path.strip_prefix(&self.root).unwrap_or(path).to_string_lossy().into_owned()
+    }
+
+    fn check_sections(&self, sections: &Map<String, Value>, within: &[&str]) -> Result<()> {
+        for (name, value) in sections {
+            let error = match name.as_str() {
+                name if UNSUPPORTED.contains(&name) => {
+                    Error::project(format!("`[{name}]` is not supported in this version")).hint("remove it")
+                }
+                name if !SECTIONS.contains(&name) => Error::project(format!("unknown section `{name}`"))
+                    .hint(nearest_or_all(name, SECTIONS.iter().chain(&["env"]))),
+                _ if value.is_object() => continue,
+                _ => Error::project(format!("`{name}` must be a table"))
+                    .hint(format!("start it with a line `[{name}]`")),
+            };
+            return Err(error.at(&self.locate(&[within, &[name]].concat())));
+        }
+        Ok(())
+    }
+
+    fn lay_environment(&mut self, environments: &Value) -> Result<()> {
+        let malformed =
+            || Error::project("`env` must hold tables").hint("write `[env.prod]`").at(&self.locate(&["env"]));
+        let environments = environments.as_object().ok_or_else(malformed)?;
+        for (name, overlay) in environments {
+            self.check_sections(overlay.as_object().ok_or_else(malformed)?, &["env", name])?;
+        }
+        let Some(name) = &self.env else { return Ok(()) };
+        let overlay = environments.get(name).and_then(Value::as_object).ok_or_else(|| {
+            Error::usage(format!("unknown environment `{name}`")).hint(match environments.is_empty() {
+                true => format!("define it as `[env.{name}]` in `{FILE}`"),
+                false => nearest_or_all(name, environments.keys()),
+            })
+        })?;
+        lay_over(&mut self.sections, overlay);
+        Ok(())
+    }
+
+    fn read_store(&self) -> Result<StoreConfig> {
+        let locate = |key: &str| self.locate(&["store", key]);
+        let settings = Settings::new(self.section("store"), &["path", "data", "must_exist"], &locate)?;
+        let folder = |key: &str| match settings.get::<String>(key, "\"/srv/shop\"")? {
+            Some(url) if url.contains("://") => {
+                Err(Error::project(format!("the store's `{key}` must be a folder, not a URL"))
+                    .at(&locate(key)))
+            }
+            written => Ok(written.map(|written| self.path(&written))),
+        };
+        Ok(StoreConfig {
+            path: folder("path")?.unwrap_or_else(|| self.root.join(".tablemill")),
+            data: folder("data")?,
+            must_exist: settings.get("must_exist", "true")?.unwrap_or_default(),
+        })
+    }
+
+    fn read_run(&self) -> Result<(Option<usize>, Option<u64>)> {
+        let locate = |key: &str| self.locate(&["run", key]);
+        let settings = Settings::new(self.section("run"), &["jobs", "memory"], &locate)?;
+        let example = "\"8GB\"";
+        let memory = settings.get::<String>("memory", example)?;
+        let memory = memory.map(|text| parse_bytes(&text).ok_or_else(|| settings.invalid("memory", example)));
+        Ok((settings.get::<std::num::NonZeroUsize>("jobs", "4")?.map(usize::from), memory.transpose()?))
+    }
+}
+
+fn find_root(folder: &Path) -> Result<PathBuf> {
+    let start = folder
+        .canonicalize()
+        .map_err(|error| Error::usage(format!("cannot open `{}`: {error}", folder.display())))?;
+    let root = start.ancestors().find(|folder| folder.join(FILE).is_file());
+    root.map(Path::to_owned).ok_or_else(|| {
+        Error::usage(format!("no `{FILE}` in `{}` or above it", start.display()))
+            .hint("start a project with `tablemill init`, or pick one with `-C DIR`")
+    })
+}
+
+/// Tables merge key by key; anything else is replaced.
+fn lay_over(base: &mut Map<String, Value>, overlay: &Map<String, Value>) {
+    for (key, value) in overlay {
+        match (base.get_mut(key), value) {
+            (Some(Value::Object(base)), Value::Object(overlay)) => lay_over(base, overlay),
+            _ => drop(base.insert(key.clone(), value.clone())),
+        }
+    }
+}
+
+fn typed_like(default: Option<&Value>, name: &str, text: &str) -> Result<Value> {
+    let Some(default) = default.filter(|default| !default.is_string()) else { return Ok(text.into()) };
+    let parsed = text_file::parse_toml(&format!("value = {text}"), FILE)
+        .ok()
+        .and_then(|mut table| table.shift_remove("value"));
+    parsed.filter(|value| std::mem::discriminant(value) == std::mem::discriminant(default)).ok_or_else(|| {
+        Error::usage(format!("`--var {name}={text}` is not of the variable's type"))
+            .hint(format!("write it like `{default}`"))
+    })
+}
+
+fn parse_bytes(text: &str) -> Option<u64> {
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic)?);
+    let unit = unit.to_ascii_lowercase();
+    let power = "kmgt".find(unit.chars().next()?)? as i32 + 1;
+    let base: f64 = match &unit[1..] {
+        "b" => 1000.0,
+        "" | "ib" => 1024.0,
+        _ => return None,
+    };
+    Some((number.trim().parse::<f64>().ok()? * base.powi(power)) as u64).filter(|bytes| *bytes > 0)
+}

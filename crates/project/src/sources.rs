@@ -1,0 +1,195 @@
+//! Steps that read data files: found under `tables/`, or declared in `[sources]`.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::{Map, Value};
+use tablemill_model::options::Settings;
+use tablemill_model::{
+    Body, Error, Format, Location, ReadOptions, Result, Source, SourceFile, Step, TableName,
+};
+
+use crate::depends::matching;
+use crate::{Config, Loader};
+
+/// Keys that are reserved for external tables, which do not exist yet.
+const UNSUPPORTED: [&str; 5] = ["connection", "table", "query", "cursor", "key"];
+
+/// Data files found under `tables/`.
+pub(crate) struct Found {
+    pub table: TableName,
+    /// The file, or the folder.
+    pub path: PathBuf,
+    pub files: Vec<PathBuf>,
+}
+
+/// Whether a name is that of a hidden, temporary or marker file, such as `.DS_Store`, `~$a.csv` or `_SUCCESS`.
+pub(crate) fn is_passed_over(name: &str) -> bool {
+    name.starts_with(['.', '~']) || (name.starts_with('_') && !name.contains('='))
+}
+
+fn name_of(path: &Path) -> std::borrow::Cow<'_, str> {
+    path.file_name().unwrap_or_default().to_string_lossy()
+}
+
+pub(crate) fn format_of(path: &Path) -> Option<Format> {
+    Format::of_file(&name_of(path)).map(|(format, _)| format)
+}
+
+/// The files in a folder and its subfolders, in name order.
+pub(crate) fn files_below(folder: &Path) -> Result<Vec<PathBuf>> {
+    let walk = walkdir::WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter();
+    let mut files = Vec::new();
+    for entry in walk.filter_entry(|entry| entry.depth() == 0 || !is_passed_over(&name_of(entry.path()))) {
+        match entry {
+            Ok(entry) => files.extend(entry.file_type().is_file().then(|| entry.into_path())),
+            // An editor's lock file is a link to nowhere.
+            Err(error) if error.path().is_some_and(|path| is_passed_over(&name_of(path))) => {}
+            Err(error) => return Err(Error::project(error)),
+        }
+    }
+    Ok(files)
+}
+
+pub(crate) fn load(loader: &mut Loader, mut found: Vec<Found>) -> Result<()> {
+    let config = loader.config;
+    for (name, entry) in declared(config.section("sources")) {
+        let table = TableName::new(&name);
+        let location = config.locate(&["sources", &name]);
+        let local = found.iter().position(|found| found.table == table).map(|at| found.remove(at));
+        let step = declared_step(config, &table, entry, local, &location);
+        // A data file that `path` names is that table, and not a second one under its own name.
+        if let Ok(Step { body: Body::Source(source), .. }) = &step {
+            found.retain(|found| {
+                !found.files.iter().all(|path| source.files.iter().any(|file| file.path == *path))
+                    || found.files.is_empty()
+            });
+        }
+        loader.add(step, &[table], &location)?;
+    }
+    for Found { table, path, files } in found {
+        let location = Location::file(config.shown(&path));
+        loader.add(
+            step(config, &table, &path, &files, ReadOptions::default(), &location),
+            &[table],
+            &location,
+        )?;
+    }
+    Ok(())
+}
+
+/// `[sources.raw.orders]`, without quotes, means the same as `[sources."raw.orders"]`.
+fn declared(section: &Map<String, Value>) -> Vec<(String, &Value)> {
+    let mut entries = Vec::new();
+    for (name, entry) in section {
+        match entry.as_object().filter(|_| !name.contains(['.', '/'])) {
+            Some(tables) if tables.values().all(Value::is_object) => {
+                entries.extend(tables.iter().map(|(table, entry)| (format!("{name}.{table}"), entry)));
+            }
+            _ => entries.push((name.clone(), entry)),
+        }
+    }
+    entries
+}
+
+fn declared_step(
+    config: &Config,
+    table: &TableName,
+    entry: &Value,
+    local: Option<Found>,
+    location: &Location,
+) -> Result<Step> {
+    let entry = entry.as_object().ok_or_else(|| {
+        Error::project(format!("the source `{table}` must be a table"))
+            .hint(format!("write `[sources.\"{table}\"]`, then `path = \"…\"`"))
+    })?;
+    let locate = |key: &str| config.locate(&["sources", table.as_str(), key]);
+    if let Some(key) = UNSUPPORTED.iter().find(|key| entry.contains_key(**key)) {
+        return Err(Error::project(format!("the source option `{key}` is not supported in this version"))
+            .at(&locate(key)));
+    }
+    let settings =
+        Settings::new(entry, &[&ReadOptions::KEYS[..], &["path", "checks", "warn"]].concat(), &locate)?;
+    let options = read_options(&settings)?;
+    let mut step = match (settings.get::<String>("path", "\"/data/clicks/*.parquet\"")?, local) {
+        (Some(pattern), local) => {
+            let mut files = matching(config, &pattern).map_err(|error| error.at(&locate("path")))?;
+            files.retain(|file| *file == config.path(&pattern) || !is_passed_over(&name_of(file)));
+            if files.is_empty() {
+                return Err(Error::project(format!("no file matches `{pattern}`"))
+                    .hint("a relative path starts at the project's folder")
+                    .at(&locate("path")));
+            }
+            if let Some(local) = local.filter(|local| !local.files.iter().any(|file| files.contains(file))) {
+                return Err(Error::project(format!("two steps make `{table}`"))
+                    .hint(format!("the other is at {}; rename or remove one", config.shown(&local.path))));
+            }
+            let fixed = Path::new(&pattern)
+                .components()
+                .take_while(|part| !part.as_os_str().to_string_lossy().contains(['*', '?', '[']));
+            step(
+                config,
+                table,
+                &config.path(&fixed.collect::<PathBuf>().to_string_lossy()),
+                &files,
+                options,
+                location,
+            )?
+        }
+        (None, Some(local)) => step(config, table, &local.path, &local.files, options, location)?,
+        (None, None) => {
+            return Err(Error::project(format!("the source `{table}` has no files"))
+                .hint("give it a `path`, or put a file of that name under `tables/`"));
+        }
+    };
+    settings.add_checks(&mut step.outputs)?;
+    Ok(step)
+}
+
+pub(crate) fn read_options(settings: &Settings) -> Result<ReadOptions> {
+    let character =
+        |key: &str, example: &str, allowed: fn(&char) -> bool| match settings.get::<char>(key, example)? {
+            Some(character) if !allowed(&character) => Err(settings.invalid(key, example)),
+            character => Ok(character),
+        };
+    Ok(ReadOptions {
+        format: settings.choice("format", &["csv", "tsv", "json", "jsonl", "parquet"])?,
+        delimiter: character("delimiter", "\";\"", |character| {
+            character.is_ascii() && !"\"\r\n".contains(*character)
+        })?,
+        header: settings.get("header", "false")?,
+        skip: settings.get("skip", "2")?,
+        encoding: settings.get("encoding", "\"windows-1252\"")?,
+        decimal: character("decimal", "\",\"", |character| ".,".contains(*character))?,
+        date_format: settings.get("date_format", "\"%d/%m/%Y\"")?,
+        timestamp_format: settings.get("timestamp_format", "\"%d/%m/%Y %H:%M\"")?,
+        nulls: settings.list("nulls", "[\"NA\"]")?,
+        types: settings.get("types", "{ zip = \"text\" }")?.unwrap_or_default(),
+    })
+}
+
+/// `base` is the file itself, or the folder that the files' names are relative to.
+pub(crate) fn step(
+    config: &Config,
+    table: &TableName,
+    base: &Path,
+    paths: &[PathBuf],
+    options: ReadOptions,
+    origin: &Location,
+) -> Result<Step> {
+    let file = |path: &PathBuf| {
+        let name = path.strip_prefix(base).ok().filter(|name| !name.as_os_str().is_empty());
+        let name = name.map_or_else(|| name_of(path), Path::to_string_lossy).into_owned();
+        Some(SourceFile {
+            format: options.format.or(format_of(path))?,
+            path: path.clone(),
+            name,
+            shown: config.shown(path),
+        })
+    };
+    let files: Vec<SourceFile> = paths.iter().filter_map(file).collect();
+    if files.is_empty() {
+        return Err(Error::project(format!("the source `{table}` has no data files"))
+            .hint("their names end in .csv, .tsv, .json, .jsonl or .parquet, or `format` under `[sources]` says what they are"));
+    }
+    Ok(Step::new(table.clone(), Body::Source(Source { files, options }), origin.clone()))
+}

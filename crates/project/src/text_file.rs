@@ -1,0 +1,64 @@
+//! Project files that people type: reading them, and finding a key's line.
+
+use std::path::Path;
+
+use serde_json::{Map, Value};
+use tablemill_model::text::line_at;
+use tablemill_model::{Error, Location, Result};
+
+const MAX_BYTES: u64 = 16 << 20;
+
+/// The text of `file`, without a byte order mark, and with `\n` for line endings.
+pub(crate) fn read(root: &Path, file: &str) -> Result<String> {
+    let path = root.join(file);
+    let failed = |message: String| Error::project(message).at(&Location::file(file));
+    if path.metadata().is_ok_and(|metadata| metadata.len() > MAX_BYTES) {
+        return Err(failed("the file is larger than 16 MiB".into()).hint("keep data in data files"));
+    }
+    let bytes = std::fs::read(path).map_err(|error| failed(format!("cannot read the file: {error}")))?;
+    let text = String::from_utf8(bytes)
+        .map_err(|_| failed("the file is not UTF-8".into()).hint("save it as UTF-8"))?;
+    Ok(text.strip_prefix('\u{feff}').unwrap_or(&text).replace("\r\n", "\n").replace('\r', "\n"))
+}
+
+/// `text` has the lines of `file`, though not all of their content.
+pub(crate) fn parse_toml(text: &str, file: &str) -> Result<Map<String, Value>> {
+    let table: toml::Table = toml::from_str(text).map_err(|error| {
+        let line = error.span().map(|span| line_at(text.trim_end(), span.start));
+        Error::project(format!("invalid TOML: {}", error.message().trim()))
+            .hint("write `key = value`, with texts in quotes and lists in brackets")
+            .at(&Location { file: file.to_owned(), line })
+    })?;
+    Ok(to_json(table))
+}
+
+fn to_json(table: toml::Table) -> Map<String, Value> {
+    fn convert(value: toml::Value) -> Value {
+        match value {
+            toml::Value::String(text) => text.into(),
+            toml::Value::Integer(number) => number.into(),
+            toml::Value::Float(number) => number.into(),
+            toml::Value::Boolean(flag) => flag.into(),
+            toml::Value::Datetime(moment) => moment.to_string().into(),
+            toml::Value::Array(items) => items.into_iter().map(convert).collect(),
+            toml::Value::Table(table) => to_json(table).into(),
+        }
+    }
+    table.into_iter().map(|(key, value)| (key, convert(value))).collect()
+}
+
+/// Where a key is written: each part of `path` is looked for, as a whole word, after the one before.
+pub(crate) fn locate(text: &str, file: &str, path: &[&str]) -> Location {
+    let is_word = |character: char| character.is_alphanumeric() || character == '_';
+    let in_comment =
+        |at: usize| text[..at].rsplit('\n').next().is_some_and(|line| line.trim_start().starts_with('#'));
+    let mut found = None;
+    for part in path {
+        let start = found.unwrap_or_default();
+        let mut candidates = text[start..].match_indices(part).map(|(at, _)| start + at);
+        let whole =
+            |at: &usize| !text[..*at].ends_with(is_word) && !text[at + part.len()..].starts_with(is_word);
+        found = candidates.find(|at| whole(at) && !in_comment(*at)).or(found);
+    }
+    Location { file: file.to_owned(), line: found.map(|at| line_at(text, at)) }
+}

@@ -1,0 +1,171 @@
+//! Reads data files into Parquet, with types that change no value.
+//!
+//! A file is read twice. [`Reader::survey`] looks at every value and gives [`Evidence`] of what each
+//! column can be. The caller merges the evidence of all files, and of earlier versions, into
+//! [`Columns`]; [`Reader::write`] then converts each file to that one schema.
+//!
+//! `12` and `3.5` make a float column; add `007` and it is text, with `12` still spelled `12`.
+
+mod bytes;
+mod csv_layout;
+mod csv_rows;
+mod evidence;
+mod json;
+mod moment;
+mod number;
+mod scalars;
+
+use std::path::{Path, PathBuf};
+
+use indexmap::IndexMap;
+use tablemill_duck::convert::{Refusal, convert};
+use tablemill_duck::footer::Footer;
+use tablemill_duck::relation::select_list;
+use tablemill_duck::{Session, sql_type};
+use tablemill_model::sql_text::{identifier, literal};
+use tablemill_model::text::nearest_or_all;
+use tablemill_model::{Column, Error, Format, Location, ReadOptions, Result, Schema, SourceFile, TableName};
+
+pub use evidence::{Columns, Evidence};
+
+/// More columns than this are taken for a mistake, such as a file with no line breaks.
+pub const MAX_COLUMNS: usize = 20_000;
+
+pub struct Reader<'a> {
+    pub table: &'a TableName,
+    pub options: &'a ReadOptions,
+    /// Gives an unused path with the given ending, in a folder that the caller cleans up.
+    pub scratch: &'a (dyn Fn(&str) -> PathBuf + Sync),
+}
+
+/// What one look through a file found.
+pub struct Survey {
+    pub columns: Columns,
+    /// Choices that the user should hear of.
+    pub notes: Vec<String>,
+    rows: Rows,
+    /// The `key=value` folders above the file, as SQL by column name.
+    folders: IndexMap<String, String>,
+    location: Location,
+}
+
+enum Rows {
+    /// A query that gives each column as text.
+    Texts(String),
+    Json(json::Records),
+    Parquet(PathBuf, Footer),
+}
+
+impl Reader<'_> {
+    pub fn survey(&self, session: &mut Session, file: &SourceFile) -> Result<Survey> {
+        let location = Location::file(&file.shown);
+        let mut notes = Vec::new();
+        let surveyed = match file.format {
+            Format::Csv | Format::Tsv => csv_rows::survey(self, session, file, &mut notes),
+            Format::Json => json::survey(self, session.limit(), file),
+            Format::Parquet => self.survey_parquet(session, file),
+        };
+        let (mut columns, rows) = surveyed.map_err(|error| error.at(&location))?;
+        let mut folders = IndexMap::new();
+        for (key, value) in file.name.rsplit('/').skip(1).filter_map(|folder| folder.split_once('=')) {
+            if columns.find(key).is_none() {
+                let value = Some(value).filter(|value| *value != "__HIVE_DEFAULT_PARTITION__");
+                value.into_iter().for_each(|value| columns.entry(key).see_text(value, self.options));
+                columns.entry(key);
+                let sql =
+                    value.map_or("null::varchar".into(), |value| format!("url_decode({})", literal(value)));
+                folders.insert(key.to_owned(), sql);
+            }
+        }
+        Ok(Survey { columns, notes, rows, folders, location })
+    }
+
+    fn survey_parquet(&self, session: &Session, file: &SourceFile) -> Result<(Columns, Rows)> {
+        let path = match tablemill_model::source::is_gzipped(&file.name) {
+            true => self.copy(&mut bytes::open(&file.path)?, session.limit())?,
+            false => file.path.clone(),
+        };
+        let footer = Footer::read(&path)?;
+        let mut columns = Columns::default();
+        for column in footer.schema.iter() {
+            *columns.entry(&column.name) = Evidence::Typed(column.kind.clone());
+        }
+        Ok((columns, Rows::Parquet(path, footer)))
+    }
+
+    /// The table's schema: what the evidence allows, except where `types` says otherwise.
+    pub fn schema(&self, session: &mut Session, columns: &Columns) -> Result<Schema> {
+        let inferred = columns.iter().map(|(name, evidence)| Column::new(name, evidence.kind()));
+        let mut schema: Vec<Column> = inferred.collect();
+        for (name, spelling) in &self.options.types {
+            let Some(column) = schema.iter_mut().find(|column| column.is_named(name)) else {
+                let hint = nearest_or_all(name, columns.iter().map(|(name, _)| name));
+                return Err(Error::step(format!("`types` names the unknown column `{name}`")).hint(hint));
+            };
+            let described = session.describe(&format!("select cast(null as {spelling})"));
+            let described =
+                described.map_err(|failure| failure.error.context(format!("the type of `{name}`")))?;
+            column.kind = sql_type::parse(&described[0].1, &sql_type::WIDEST)?;
+        }
+        Schema::new(schema)
+    }
+
+    /// Writes the surveyed file to `path` in `schema`, which came from `columns`. Gives the number of rows.
+    pub fn write(
+        &self,
+        session: &mut Session,
+        survey: &Survey,
+        columns: &Columns,
+        schema: &Schema,
+        path: &Path,
+    ) -> Result<u64> {
+        let rows = match &survey.rows {
+            _ if survey.columns.is_empty() => "(select 1 where false)".to_owned(),
+            Rows::Parquet(file, footer) if footer.is_stored && footer.schema == *schema => {
+                let mut source = fs_err::File::open(file)?;
+                bytes::copy(&mut source, path, session.limit())?;
+                return Ok(footer.rows);
+            }
+            Rows::Parquet(file, footer) => format!("({})", footer.stored_query(file)),
+            Rows::Texts(query) => format!("({query})"),
+            Rows::Json(records) => {
+                records.relation(&survey.columns, columns).map_err(|error| error.at(&survey.location))?
+            }
+        };
+        let list = select_list(schema, |_, column| {
+            let null = format!("null::{}", sql_type::name(&column.kind.stored()));
+            let Some((name, own)) = survey.columns.find(&column.name) else { return null };
+            let value = survey.folders.get(name).cloned().unwrap_or_else(|| identifier(name));
+            let refusal = Refusal {
+                column: &column.name,
+                which: format!("is not exactly of type {}", column.kind),
+                hint: "correct the value, or give the column another type with `types` under `[sources]`",
+            };
+            match (own, columns.find(&column.name)) {
+                (Evidence::Typed(kind), _) => convert(&value, kind, &column.kind, &refusal),
+                (Evidence::Nothing, _) | (_, None) => null,
+                (_, Some((_, merged))) => merged.read_as(&value, own, &column.kind, self.options, &refusal),
+            }
+        });
+        let written = session.write_stored(&format!("select {list} from {rows}"), path);
+        written.map_err(|failure| failure.error.at(&survey.location))
+    }
+
+    /// What the user should know about columns that stayed text for want of a way to tell.
+    pub fn doubts(&self, columns: &Columns) -> Vec<String> {
+        let undeclared = columns
+            .iter()
+            .filter(|(name, _)| !self.options.types.keys().any(|key| key.eq_ignore_ascii_case(name)));
+        let doubts = undeclared.filter_map(|(name, evidence)| Some((name, evidence.doubt()?)));
+        doubts
+            .map(|(name, (doubt, line))| {
+                format!("column `{name}` stays text, since {doubt}; {}", self.settle(line))
+            })
+            .collect()
+    }
+
+    /// A hint that names the `[sources]` line that settles something.
+    fn settle(&self, line: &str) -> String {
+        format!("to settle it, put `{line}` under `[sources.\"{}\"]` in `tablemill.toml`", self.table)
+    }
+}

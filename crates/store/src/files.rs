@@ -1,0 +1,113 @@
+//! Data files: written in a scratch folder, then synced and moved into place.
+
+use std::collections::BTreeSet;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use tablemill_model::{Blob, Contents, Error, Limit, Part, Result, digest};
+
+use crate::{Store, WriteLock, new_id};
+
+/// Inside the data folder, so that keeping a file is a rename.
+pub(crate) const SCRATCH: &str = "tmp-tablemill";
+
+/// A folder for files that are not part of the store yet. It is removed when dropped.
+#[derive(Debug)]
+pub struct Scratch {
+    folder: tempfile::TempDir,
+    data: PathBuf,
+    names: AtomicU64,
+}
+
+impl Store {
+    /// The writer's scratch folder, free of what a killed writer left behind.
+    pub fn scratch(&self, _turn: &WriteLock) -> Result<Scratch> {
+        let parent = self.path(SCRATCH);
+        // What cannot be removed now only takes space, and the next writer tries again.
+        let _ = fs_err::remove_dir_all(&parent);
+        fs_err::create_dir_all(&parent)?;
+        self.scratch_in(&parent)
+    }
+
+    /// A scratch folder for a reader, which must leave the store untouched.
+    pub fn private_scratch(&self) -> Result<Scratch> {
+        self.scratch_in(&std::env::temp_dir())
+    }
+
+    fn scratch_in(&self, parent: &Path) -> Result<Scratch> {
+        let folder = tempfile::Builder::new().prefix("tablemill-").tempdir_in(parent)?;
+        Ok(Scratch { folder, data: self.data.clone(), names: AtomicU64::new(0) })
+    }
+
+    /// Whether a path names one of the store's own files, and not a scratch file.
+    pub fn is_settled(&self, path: &str) -> bool {
+        !path.starts_with(SCRATCH) && Path::new(path).is_relative()
+    }
+
+    /// Moves the scratch files of `contents` into place, durably.
+    pub(crate) fn settle(&self, contents: &mut Contents) -> Result<()> {
+        let mut folders = BTreeSet::new();
+        let parts = contents.parts.iter_mut().map(|part| (&mut part.path, ".parquet"));
+        for (path, ending) in parts.chain(contents.blobs.iter_mut().map(|blob| (&mut blob.path, ".blob"))) {
+            if self.is_settled(path) {
+                continue;
+            }
+            let id = new_id();
+            let folder = self.path(&id[..2]);
+            if !folder.exists() {
+                fs_err::create_dir_all(&folder)?;
+                folders.insert(self.data.clone());
+            }
+            fs_err::File::open(self.path(path))?.sync_all()?;
+            let settled = format!("{}/{id}{ending}", &id[..2]);
+            fs_err::rename(self.path(path), self.path(&settled))?;
+            *path = settled;
+            folders.insert(folder);
+        }
+        folders.iter().try_for_each(|folder| Ok(fs_err::File::open(folder)?.sync_all()?))
+    }
+
+    /// Deletes the scratch files of contents that will not be kept.
+    pub fn discard(&self, contents: &Contents) {
+        for path in contents.paths().filter(|path| !self.is_settled(path)) {
+            // The whole folder goes when the run ends; this only frees the space sooner.
+            let _ = fs_err::remove_file(self.path(path));
+        }
+    }
+}
+
+impl Scratch {
+    /// A path that nothing has yet.
+    pub fn path(&self, ending: &str) -> PathBuf {
+        self.folder.path().join(format!("{}{ending}", self.names.fetch_add(1, Ordering::Relaxed)))
+    }
+
+    pub fn part(&self, path: &Path, rows: u64) -> Result<Part> {
+        Ok(Part { path: self.relative(path)?, rows, bytes: fs_err::metadata(path)?.len() })
+    }
+
+    pub fn blob(&self, name: &str, path: &Path, limit: &Limit) -> Result<Blob> {
+        let (bytes, digest) = (fs_err::metadata(path)?.len(), digest_file(path, limit)?);
+        Ok(Blob { name: name.to_owned(), path: self.relative(path)?, bytes, digest })
+    }
+
+    /// A reader's scratch is outside the data folder, and its paths stay absolute.
+    fn relative(&self, path: &Path) -> Result<String> {
+        let text = path.strip_prefix(&self.data).unwrap_or(path).to_str();
+        text.map(str::to_owned)
+            .ok_or_else(|| Error::system(format!("the path `{}` is not UTF-8", path.display())))
+    }
+}
+
+pub fn digest_file(path: &Path, limit: &Limit) -> Result<String> {
+    let mut file = fs_err::File::open(path)?;
+    let mut hasher = blake3::Hasher::new();
+    loop {
+        limit.check()?;
+        let before = hasher.count();
+        if hasher.update_reader(file.by_ref().take(32 << 20))?.count() == before {
+            return Ok(digest::of_hash(hasher.finalize()));
+        }
+    }
+}

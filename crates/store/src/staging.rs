@@ -1,0 +1,47 @@
+//! Finished work, kept whether or not its run commits, so that no run does it again.
+
+use rusqlite::params;
+use serde::{Deserialize, Serialize};
+use tablemill_model::{Fact, Result, VersionId, Write};
+
+use crate::catalog::{Json, Queries};
+use crate::{Store, now};
+
+/// How many batches with one fingerprint are tried. They differ in what the step observed.
+const CANDIDATES: u32 = 16;
+
+/// What one execution of a step yielded.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Batch {
+    /// One for each output; `None` where the step left that output unchanged.
+    pub versions: Vec<Option<VersionId>>,
+    /// By output position: a write that the step chose as it ran, in place of the declared one.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub writes: Vec<(usize, Write)>,
+    pub observed: Vec<(Fact, String)>,
+    pub state: Option<String>,
+}
+
+impl Store {
+    pub fn stage_batch(&self, fingerprint: &str, batch: &Batch) -> Result<()> {
+        let sql = "insert into batches (fingerprint, batch, created) values (?, ?, ?)";
+        self.with(|catalog| catalog.run(sql, params![fingerprint, Json(batch), now()]).map(drop))
+    }
+
+    /// The latest first.
+    pub fn staged_batches(&self, fingerprint: &str) -> Result<Vec<Batch>> {
+        let sql = "select batch from batches where fingerprint = ? order by id desc limit ?";
+        self.with(|catalog| {
+            catalog.all(sql, params![fingerprint, CANDIDATES], |row| Ok(row.get::<_, Json<_>>(0)?.0))
+        })
+    }
+
+    pub fn stage_result(&self, fingerprint: &str, version: &str) -> Result<()> {
+        let sql = "insert or replace into results (fingerprint, version, created) values (?, ?, ?)";
+        self.with(|catalog| catalog.run(sql, params![fingerprint, version, now()]).map(drop))
+    }
+
+    pub fn staged_result(&self, fingerprint: &str) -> Result<Option<VersionId>> {
+        self.with(|catalog| catalog.value("select version from results where fingerprint = ?", [fingerprint]))
+    }
+}

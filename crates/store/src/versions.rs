@@ -1,0 +1,67 @@
+//! Versions: immutable contents, and which of them extend which.
+
+use rusqlite::params;
+use tablemill_model::{Contents, Error, Result, Version, VersionId};
+
+use crate::catalog::{Json, Queries};
+use crate::{Store, new_id, now};
+
+impl Store {
+    /// Takes `contents` into the store. Nothing is published until a commit names the version.
+    pub fn keep(&self, mut contents: Contents, extends: Option<VersionId>) -> Result<Version> {
+        self.settle(&mut contents)?;
+        let id = new_id();
+        self.with(|catalog| {
+            catalog.run(
+                "insert into versions (id, contents, rows, bytes, extends, created) values (?, ?, ?, ?, ?, ?)",
+                params![id, Json(&contents), contents.rows() as i64, contents.bytes() as i64, extends, now()],
+            )
+        })?;
+        Ok(Version { id, contents, extends })
+    }
+
+    /// The version, unless `gc` has removed it.
+    pub fn find_version(&self, id: &str) -> Result<Option<Version>> {
+        self.with(|catalog| {
+            catalog.first("select contents, extends from versions where id = ?", [id], |row| {
+                Ok(Version { id: id.to_owned(), contents: row.get::<_, Json<_>>(0)?.0, extends: row.get(1)? })
+            })
+        })
+    }
+
+    pub fn version(&self, id: &str) -> Result<Version> {
+        self.find_version(id)?.ok_or_else(|| Error::usage(format!("version {id} has been removed by `gc`")))
+    }
+
+    /// The number of rows in `ancestor`, if they are the first rows of `version`.
+    pub fn rows_shared(&self, version: &str, ancestor: &str) -> Result<Option<u64>> {
+        let sql = "with recursive chain (id, extends, rows) as (
+                       select id, extends, rows from versions where id = ?1
+                       union all
+                       select v.id, v.extends, v.rows from chain join versions v on v.id = chain.extends
+                       where chain.id != ?2)
+                   select rows from chain where id = ?2";
+        Ok(self.with(|catalog| catalog.value::<i64>(sql, [version, ancestor]))?.map(|rows| rows as u64))
+    }
+
+    /// The digest of a version's rows. `compute` is called the first time only. Digests by another
+    /// `method` do not compare, and are computed again.
+    pub fn row_digest(
+        &self,
+        id: &str,
+        method: &str,
+        compute: impl FnOnce() -> Result<String>,
+    ) -> Result<String> {
+        let known =
+            self.with(|catalog| catalog.value::<String>("select digest from versions where id = ?", [id]))?;
+        let prefix = format!("{method}:");
+        if let Some(digest) = known.as_deref().and_then(|known| known.strip_prefix(&prefix)) {
+            return Ok(digest.to_owned());
+        }
+        let digest = compute()?;
+        self.with(|catalog| {
+            catalog.run("update versions set digest = ? where id = ?", [&(prefix + &digest), id])
+        })?;
+        Ok(digest)
+    }
+}

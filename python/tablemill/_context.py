@@ -1,0 +1,52 @@
+"""What a step can ask for besides its inputs."""
+
+import logging
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from tablemill._frames import form_of
+
+if TYPE_CHECKING:
+    from tablemill._worker.task import Task
+
+
+class Context:
+    """Given to a parameter that is annotated `tm.Context`."""
+
+    def __init__(self, task: "Task") -> None:
+        self._task = task
+
+    @property
+    def vars(self) -> Mapping[str, Any]:
+        """The project's variables. The step runs again when one that it has read changes."""
+        return self._task.vars
+
+    @property
+    def state(self) -> dict[str, Any]:
+        """What the step saved when it last ran. Changes are published with its tables, or not at all."""
+        return self._task.state
+
+    @state.setter
+    def state(self, state: dict[str, Any]) -> None:
+        self._task.state = state
+
+    @property
+    def log(self) -> logging.Logger:
+        """Writes to the terminal and to the run's log."""
+        return logging.getLogger("tablemill.step")
+
+    logger = log
+
+    @property
+    def root(self) -> Path:
+        """The project's folder."""
+        return self._task.root
+
+    def is_whole(self, parameter: str) -> bool:
+        """Whether an input holds its whole table. For `@NEW` it does the first time, and after a rewrite."""
+        return bool(self._task.inputs[parameter]["whole"])
+
+    def read(self, table: str, as_: type | str = "pandas") -> Any:
+        """A table that is not among `inputs`. It is brought up to date first, and then counts as an input."""
+        return self._task.read(table, form_of(as_))

@@ -1,0 +1,73 @@
+"""Answers the engine's requests, one JSON object a line, from descriptor 3 to descriptor 4.
+
+Each request names an adapter: a module with `discover(file)` and `run(task)`.
+"""
+
+import json
+import logging
+import os
+import sys
+from importlib import import_module
+from typing import Any
+
+from tablemill._worker import modules
+from tablemill._worker.failure import describe
+from tablemill._worker.task import Task
+
+
+class Engine:
+    """Our end of the conversation."""
+
+    def __init__(self) -> None:
+        # Duplicates are not inherited, so processes that user code starts cannot hold the pipes open.
+        self._requests = os.fdopen(os.dup(3), "rb")
+        self._replies = os.fdopen(os.dup(4), "wb")
+        os.closerange(3, 5)
+
+    def serve(self) -> dict[str, Any]:
+        """Handles requests until one comes that answers a question of ours."""
+        while line := self._requests.readline():
+            request: dict[str, Any] = json.loads(line)
+            if "give" in request or "refuse" in request:
+                return request
+            self._send(self._handle(request))
+        os._exit(0)
+
+    def ask(self, question: dict[str, Any]) -> dict[str, Any]:
+        self._send(question)
+        return self.serve()
+
+    def _handle(self, request: dict[str, Any]) -> dict[str, Any]:
+        process = os.getpid()
+        try:
+            with modules.isolated() as loaded:
+                if "discover" in request:
+                    return {"done": import_module(request["discover"]["adapter"]).discover(request["discover"]["file"])}
+                task = Task(request["run"], self.ask)
+                outputs = import_module(task.entry["adapter"]).run(task)
+                return {"done": task.conclude(outputs, loaded)}
+        except BaseException as error:
+            return {"failed": describe(error)}
+        finally:
+            # A child that user code forked must not answer for us.
+            if os.getpid() != process:
+                os._exit(0)
+
+    def _send(self, message: dict[str, Any]) -> None:
+        for stream in (sys.stdout, sys.stderr):
+            if not stream.closed:
+                stream.flush()
+        self._replies.write(json.dumps(message, ensure_ascii=False).encode("utf-8", "replace") + b"\n")
+        self._replies.flush()
+
+
+def main() -> None:
+    del sys.argv[1:]
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("%(levelname)s %(message)s"))
+    logger = logging.getLogger("tablemill.step")
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    logger.propagate = False
+    modules.install()
+    Engine().serve()

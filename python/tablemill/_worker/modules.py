@@ -1,0 +1,184 @@
+"""Imports a project's files afresh for each request, while installed packages stay loaded.
+
+A *local* file is one that no installed package owns: the project's, or one on `PYTHONPATH`.
+"""
+
+import contextlib
+import functools
+import importlib
+import importlib.util
+import os
+import sys
+import sysconfig
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from pathlib import Path
+from types import CodeType, ModuleType
+from typing import Any
+
+ROOT = Path.cwd()
+_OWN = str(Path(__file__).parent.parent) + os.sep
+
+
+@dataclass
+class Loaded:
+    """What one request has imported."""
+
+    before: set[str]
+    packages: set[str] = field(default_factory=set)
+    """Those named at run time, which reading the code cannot reveal."""
+    read: set[str] = field(default_factory=set)
+    written: set[str] = field(default_factory=set)
+    watches_files: bool = False
+
+    def modules(self) -> dict[str, ModuleType]:
+        new = {name: sys.modules[name] for name in sys.modules.keys() - self.before}
+        return {name: module for name, module in new.items() if _is_local_module(module)}
+
+    def files(self) -> list[str]:
+        paths = (vars(module).get("__file__") for module in self.modules().values())
+        return sorted({shown(path) for path in paths if path})
+
+
+_requests: list[Loaded] = []
+
+
+def shown(path: str) -> str:
+    """A path as the engine knows it: relative to the project if it is inside."""
+    return path.removeprefix(str(ROOT) + os.sep)
+
+
+@functools.cache
+def _installed_folders() -> tuple[str, ...]:
+    folders = [sysconfig.get_path("stdlib"), sysconfig.get_path("platstdlib")]
+    for entry in sys.path:
+        if entry != str(ROOT) and any(Path(entry).glob("*.dist-info")):
+            folders.append(entry)
+    return (_OWN, *(os.path.join(folder, "") for folder in folders))
+
+
+def is_local(path: str) -> bool:
+    in_package = f"{os.sep}site-packages{os.sep}" in shown(path) or f"{os.sep}dist-packages{os.sep}" in shown(path)
+    return os.path.isabs(path) and not in_package and not path.startswith(_installed_folders())
+
+
+def _is_local_module(module: object) -> bool:
+    # Through `__dict__`, since lazy modules import things when asked for an attribute.
+    attributes = getattr(module, "__dict__", {}) if isinstance(module, ModuleType) else {}
+    if isinstance(path := attributes.get("__file__"), str):
+        return path.endswith(".py") and is_local(path)
+    return any(is_local(folder) for folder in attributes.get("__path__") or ())
+
+
+@functools.lru_cache(maxsize=512)
+def _compiled(source: bytes, path: str) -> CodeType:
+    return compile(source, path, "exec", dont_inherit=True)
+
+
+class _SourceLoader(SourceFileLoader):
+    """Never uses bytecode files, which miss an edit that keeps the file's size within one second."""
+
+    def get_code(self, fullname: str) -> CodeType:
+        return _compiled(self.get_data(self.path), self.path)
+
+
+class _Finder:
+    @staticmethod
+    def find_spec(name: str, path: Sequence[str] | None = None, target: ModuleType | None = None) -> ModuleSpec | None:
+        spec = PathFinder.find_spec(name, path, target)
+        if spec and spec.origin and type(spec.loader) is SourceFileLoader and is_local(spec.origin):
+            spec.loader = _SourceLoader(name, spec.origin)
+            return spec
+        return None
+
+
+def install() -> None:
+    """Makes the project importable, and starts noting what user code reads."""
+    _installed_folders()
+    sys.path.insert(0, str(ROOT))
+    sys.meta_path.insert(sys.meta_path.index(PathFinder), _Finder)
+    plain_import = importlib.import_module
+
+    @functools.wraps(plain_import)
+    def noting_import(name: str, package: str | None = None) -> ModuleType:
+        if _requests and is_local(sys._getframe(1).f_code.co_filename):
+            _requests[-1].packages.add(name.partition(".")[0])
+        return plain_import(name, package)
+
+    importlib.import_module = noting_import
+    sys.addaudithook(_note_open)
+
+
+def _note_open(event: str, arguments: tuple[Any, ...]) -> None:
+    if event == "open" and _requests and _requests[-1].watches_files and isinstance(arguments[0], str | Path):
+        path = os.path.abspath(arguments[0])
+        if shown(path) != path and is_local(path):
+            writes = arguments[2] & (os.O_WRONLY | os.O_RDWR)
+            (_requests[-1].written if writes else _requests[-1].read).add(shown(path))
+
+
+def current() -> Loaded:
+    return _requests[-1]
+
+
+@contextlib.contextmanager
+def isolated() -> Iterator[Loaded]:
+    """Undoes what a step does to local modules, the search path, the environment and the working folder."""
+    suspended = _requests[-1].modules() if _requests else {}
+    for name in suspended:
+        del sys.modules[name]
+    saved = (sys.path[:], sys.argv[:], dict(os.environ), os.getcwd(), sys.stdout, sys.stderr)
+    os.chdir(ROOT)
+    _requests.append(Loaded(before=set(sys.modules)))
+    try:
+        yield _requests[-1]
+    finally:
+        for name in _requests.pop().modules():
+            del sys.modules[name]
+        sys.modules.update(suspended)
+        sys.path[:], sys.argv[:], environment, folder, sys.stdout, sys.stderr = saved
+        os.chdir(folder)
+        if os.environ != environment:
+            os.environ.clear()
+            os.environ.update(environment)
+
+
+def load(file: str) -> ModuleType:
+    """Imports a project file under its dotted path. Its neighbours can be imported by their bare names."""
+    path = ROOT / file
+    sys.path.append(str(path.parent))
+    *folders, stem = (part.replace(".", "_") for part in Path(file).with_suffix("").parts)
+    for depth in range(1, len(folders) + 1):
+        _enter_package(".".join(folders[:depth]), ROOT.joinpath(*Path(file).parts[:depth]))
+    name = ".".join([*folders, stem])
+    return sys.modules.get(name) or _execute(name, path)
+
+
+def _enter_package(name: str, folder: Path) -> None:
+    """By location, since an installed package may have the folder's name, as PyTables has `tables`."""
+    if name in sys.modules:
+        return
+    if (folder / "__init__.py").is_file():
+        _execute(name, folder / "__init__.py")
+    else:
+        spec = ModuleSpec(name, None, is_package=True)
+        spec.submodule_search_locations = [str(folder)]
+        _register(importlib.util.module_from_spec(spec))
+
+
+def _execute(name: str, path: Path) -> ModuleType:
+    loader = _SourceLoader(name, str(path))
+    spec = importlib.util.spec_from_file_location(name, path, loader=loader)
+    assert spec is not None
+    module = _register(importlib.util.module_from_spec(spec))
+    loader.exec_module(module)
+    return module
+
+
+def _register(module: ModuleType) -> ModuleType:
+    sys.modules[module.__name__] = module
+    parent, _, child = module.__name__.rpartition(".")
+    if parent:
+        setattr(sys.modules[parent], child, module)
+    return module
