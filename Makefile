@@ -6,12 +6,13 @@ VENV ?= $(CACHE)/venv-$(shell pwd | cksum | cut -d' ' -f1)
 BIN = $(VENV)/bin
 
 export CARGO_TARGET_DIR ?= $(CACHE)/target
+export PATH := $(CACHE)/bin:$(PATH)
 export VIRTUAL_ENV = $(VENV)
 # So that cargo and maturin agree on how PyO3 is built, and do not rebuild each other's work.
 export PYO3_BUILD_EXTENSION_MODULE = 1
 export PYO3_PYTHON = $(BIN)/python
 
-.PHONY: build demo test lint format wheel bench env
+.PHONY: runtimes build demo test lint format wheel bench env
 
 $(VENV)/installed: pyproject.toml
 	$(PYTHON) -m venv "$(VENV)"
@@ -24,11 +25,15 @@ $(VENV)/installed: pyproject.toml
 build: $(VENV)/installed
 	PATH="$(BIN):$$PATH" maturin develop --quiet --uv
 
+# Java and R, for the tests.
+runtimes:
+	scripts/install-runtimes.sh "$(CACHE)"
+
 demo: build
 	"$(BIN)/tablemill" -C examples/shop run
 	"$(BIN)/tablemill" -C examples/shop sql "from sales.report"
 
-test: build
+test: build runtimes
 	cargo test --quiet --workspace --exclude tablemill-cli
 	"$(BIN)/pytest" --quiet --numprocesses auto $(PYTEST_ARGS)
 
@@ -52,5 +57,5 @@ bench: $(VENV)/installed
 
 # For a shell that has the development build: eval "$(make -s env)"
 env:
-	@echo 'export PATH="$(BIN):$$PATH" VIRTUAL_ENV="$(VENV)" CARGO_TARGET_DIR="$(CARGO_TARGET_DIR)"'
+	@echo 'export PATH="$(BIN):$(CACHE)/bin:$$PATH" VIRTUAL_ENV="$(VENV)" CARGO_TARGET_DIR="$(CARGO_TARGET_DIR)"'
 	@echo 'export PYO3_BUILD_EXTENSION_MODULE=1 PYO3_PYTHON="$(BIN)/python"'

@@ -49,7 +49,11 @@ def masked(output, project):
             if abs(datetime.now() - datetime.fromisoformat(stamp)) < timedelta(hours=1):
                 output = output.replace(stamp, "<-------now------->")
     # Masked columns have no fixed width.
-    return re.sub(r"(?<=\S) {2,}", "  ", re.sub("──+", "──", output)) if re.search("  took  |  size  ", output) else output
+    return (
+        re.sub(r"(?<=\S) {2,}", "  ", re.sub("──+", "──", output))
+        if re.search("  took  |  size  ", output)
+        else output
+    )
 
 
 def known_ids(project):
@@ -71,7 +75,13 @@ def replay(section, project):
         # One job, so that steps report in a fixed order.
         command = line.removeprefix("$ ").replace("tablemill run", "tablemill run --jobs 1")
         done = subprocess.run(
-            f"exec 2>&1; {command}", shell=True, cwd=project.root, env=environment(), capture_output=True, text=True, timeout=900
+            f"exec 2>&1; {command}",
+            shell=True,
+            cwd=project.root,
+            env=environment(),
+            capture_output=True,
+            text=True,
+            timeout=900,
         )
         ending = f"[exit {done.returncode}]\n" if done.returncode else ""
         gap = "\n" if block.endswith("\n\n") else ""

@@ -8,6 +8,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from tablemill._context import Context
     from tablemill._errors import Error, ProjectError, RunError, UsageError
+    from tablemill._files import Files, Object
     from tablemill._project import Project, Report, open
     from tablemill._transform import UNCHANGED, transform
 
@@ -17,6 +18,8 @@ __all__ = [
     "UNCHANGED",
     "Context",
     "Error",
+    "Files",
+    "Object",
     "Project",
     "ProjectError",
     "Report",
@@ -29,6 +32,7 @@ __all__ = [
 _HOMES = {
     "_transform": ("UNCHANGED", "transform"),
     "_context": ("Context",),
+    "_files": ("Files", "Object"),
     "_errors": ("Error", "ProjectError", "RunError", "UsageError"),
     "_project": ("Project", "Report", "open"),
 }
@@ -40,6 +44,8 @@ if not TYPE_CHECKING:
 
         if name == "__version__":
             return import_module("tablemill._core").VERSION
+        if name == "dialects":
+            return import_module("tablemill.dialects")
         for home, names in _HOMES.items():
             if name in names:
                 return globals().setdefault(name, getattr(import_module(f"tablemill.{home}"), name))

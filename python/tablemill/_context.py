@@ -43,6 +43,13 @@ class Context:
         """The project's folder."""
         return self._task.root
 
+    @property
+    def spark(self) -> Any:
+        """This step's Spark session. Spark starts when it is first asked for."""
+        from tablemill._spark import session
+
+        return session.current()
+
     def is_whole(self, parameter: str) -> bool:
         """Whether an input holds its whole table. For `@NEW` it does the first time, and after a rewrite."""
         return bool(self._task.inputs[parameter]["whole"])

@@ -68,7 +68,11 @@ class Project:
         raise error
 
     def plan(
-        self, *tables: str, vars: Mapping[str, Any] | None = None, only: bool = False, exclude: Iterable[str] = ()
+        self,
+        *tables: str,
+        vars: Mapping[str, Any] | None = None,
+        only: bool = False,
+        exclude: Iterable[str] = (),
     ) -> dict[str, Any]:
         """What `run` would do and why, as `tablemill plan --json` prints it."""
         return dict(json.loads(self._engine.plan(_call(tables, vars, exclude, only=only))))
@@ -93,4 +97,6 @@ def open(path: str | PathLike[str] = ".", *, env: str | None = None) -> Project:
 
 def _call(tables: Iterable[str], vars: Mapping[str, Any] | None, exclude: Iterable[str], **flags: Any) -> str:
     exclude = [exclude] if isinstance(exclude, str) else list(exclude)
-    return json.dumps({"tables": list(tables), "vars": dict(vars or {}), "exclude": exclude, **flags}, default=str)
+    return json.dumps(
+        {"tables": list(tables), "vars": dict(vars or {}), "exclude": exclude, **flags}, default=str
+    )

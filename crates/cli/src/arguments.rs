@@ -79,6 +79,8 @@ pub enum Command {
         /// How many to list
         #[arg(long, short = 'n', default_value_t = 20)]
         limit: u32,
+        #[command(flatten)]
+        at: At,
     },
     /// Draw how the tables depend on each other
     Graph {
@@ -87,14 +89,70 @@ pub enum Command {
         #[arg(long, value_enum, default_value_t)]
         format: GraphFormat,
     },
+    /// Compare two versions of a table, or all tables of two commits or branches
+    ///
+    /// `diff TABLE` shows its last change. `diff dev` compares `main` with `dev`. `diff TABLE FROM TO` and
+    /// `diff FROM TO` take commits, branches or `HEAD~n`; so does `TABLE@FROM`.
+    Diff {
+        #[arg(value_name = "TABLE|VERSION", num_args = 0..=3)]
+        subjects: Vec<String>,
+        /// The columns that identify a row [default: the step's key, or its unique check]
+        #[arg(long, value_delimiter = ',', value_name = "COLUMN")]
+        key: Vec<String>,
+        /// How many differing rows to show
+        #[arg(long, short = 'n', default_value_t = 10)]
+        rows: u64,
+    },
+    /// Publish earlier versions again, as a new commit
+    ///
+    /// `restore TABLE@HEAD~1` and `restore TABLE --to COMMIT` restore one table; `restore COMMIT`, all of them.
+    Restore {
+        #[arg(value_name = "TABLE|COMMIT")]
+        subjects: Vec<String>,
+        /// The commit, branch or `HEAD~n` to go back to
+        #[arg(long, alias = "at", value_name = "VERSION")]
+        to: Option<String>,
+        /// The branch to publish on
+        #[arg(long, default_value = "main")]
+        branch: String,
+    },
+    /// List branches, or create or delete one
+    Branch {
+        name: Option<String>,
+        /// The commit or branch to start from [default: main]
+        #[arg(long, requires = "name", conflicts_with = "delete", value_name = "COMMIT")]
+        from: Option<String>,
+        #[arg(long, short, requires = "name")]
+        delete: bool,
+    },
+    /// Free the files of versions that are no longer in use
+    Gc {
+        /// Keep every version that was current within this time, such as `12h` or `30d`
+        #[arg(long, aliases = ["retention", "older-than"], default_value = "7d", value_name = "TIME", value_parser = duration)]
+        keep: std::time::Duration,
+        /// Only say what would be freed
+        #[arg(long)]
+        dry_run: bool,
+    },
+    /// Run unit tests: each step on small input files, against an expected file
+    Test(TestArgs),
+    /// Run Python in the project, with the dialects importable
+    #[command(disable_help_flag = true)]
+    Python {
+        /// A script and its arguments, or any of Python's own, such as `-m pytest`
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        arguments: Vec<std::ffi::OsString>,
+    },
+    #[command(flatten)]
+    Starlake(crate::commands::starlake::Command),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
 }
 
 #[derive(Args)]
 pub struct At {
-    /// Read the tables as they were at this commit
-    #[arg(long, value_name = "COMMIT")]
+    /// Read the tables as they were at this commit, or as they are on this branch
+    #[arg(long, visible_alias = "branch", value_name = "COMMIT")]
     pub at: Option<String>,
 }
 
@@ -124,6 +182,24 @@ pub struct RunArgs {
     /// How many steps may run at once [default: the number of cores]
     #[arg(long, short)]
     pub jobs: Option<std::num::NonZeroUsize>,
+    /// Publish on this branch, which starts from `main` if it is new, and leave `main` alone
+    #[arg(long, value_name = "NAME")]
+    pub branch: Option<String>,
+}
+
+#[derive(Args)]
+pub struct TestArgs {
+    /// Tables or collections whose tests to run [default: all]
+    #[arg(value_name = "TABLE")]
+    pub tables: Vec<String>,
+    /// Only the cases of this name
+    #[arg(long, visible_alias = "test", value_name = "NAME")]
+    pub case: Option<String>,
+    /// Also write the results as JUnit XML
+    #[arg(long, value_name = "FILE")]
+    pub junit: Option<PathBuf>,
+    #[command(flatten)]
+    pub starlake: crate::commands::starlake::TestFilter,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, ValueEnum)]
@@ -133,6 +209,8 @@ pub enum RowFormat {
     Csv,
     /// One array of objects
     Json,
+    /// One object a line
+    Jsonl,
 }
 
 #[derive(Clone, Copy, Default, ValueEnum)]
@@ -158,6 +236,7 @@ impl RunArgs {
             full_refresh: self.full_refresh,
             keep_going: self.keep_going,
             jobs: self.jobs,
+            branch: self.branch.clone(),
             ..self.selection.options()
         }
     }
@@ -167,4 +246,8 @@ fn assignment(text: &str) -> Result<(String, String), &'static str> {
     let (name, value) =
         text.split_once('=').filter(|(name, _)| !name.is_empty()).ok_or("write it as KEY=VALUE")?;
     Ok((name.to_owned(), value.to_owned()))
+}
+
+fn duration(text: &str) -> Result<std::time::Duration, &'static str> {
+    tablemill_model::options::parse_duration(text).ok_or("write it like `30m`, `12h` or `7d`")
 }

@@ -84,5 +84,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("VERSION", env!("CARGO_PKG_VERSION"))?;
     module.add_function(wrap_pyfunction!(main, module)?)?;
     module.add_function(wrap_pyfunction!(library::form_of, module)?)?;
+    module.add_function(wrap_pyfunction!(library::spark_tables, module)?)?;
+    module.add_function(wrap_pyfunction!(library::rewrite_spark_sql, module)?)?;
     module.add_class::<library::Project>()
 }

@@ -1,12 +1,13 @@
 //! What `tablemill.open()` is built on. Arguments and answers cross as JSON.
 
+use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use pyo3::prelude::*;
 use serde::Deserialize;
 use tablemill_engine::{Export, Host, Overrides, RunOptions, Workspace, guarded};
-use tablemill_model::{Error, Form, Result, TableName, Vars};
+use tablemill_model::{Error, Form, Result, TableName, Vars, table_refs};
 
 use crate::progress::Progress;
 use crate::{HostTuple, diagnostic, interruptible};
@@ -120,6 +121,18 @@ pub fn form_of(py: Python<'_>, class: &str) -> PyResult<String> {
     form.map_err(|error| {
         exception(py, &error, &format!("{error}; {}", error.hint.as_deref().unwrap_or_default()))
     })
+}
+
+/// The tables that Spark SQL names.
+#[pyfunction]
+pub fn spark_tables(sql: &str) -> Vec<String> {
+    table_refs::find(sql).into_iter().map(|found| found.table.to_string()).collect()
+}
+
+/// Spark SQL with each of the given tables replaced by its view.
+#[pyfunction]
+pub fn rewrite_spark_sql(sql: &str, views: HashMap<String, String>) -> String {
+    table_refs::rewrite(sql, |table| views.get(table.as_str()).cloned())
 }
 
 /// A notebook shows what goes through `sys.stderr`, and not what goes to the descriptor.

@@ -50,6 +50,14 @@ fn rebuild(value: &str, from: &Type, to: &Type, depth: usize, leaf: &Leaf) -> Op
                 format!("map_from_entries(list_transform(map_entries({value}), lambda {item}: {pair}))")
             })
         }
+        (Type::Map(key, entry), Type::List(_)) => {
+            let entries = format!("map_entries({value})");
+            Some(inner(&entries, &Type::entries(key, entry), to).unwrap_or(entries))
+        }
+        (Type::List(_), Type::Map(key, entry)) => Some(format!(
+            "map_from_entries({})",
+            inner(value, from, &Type::entries(key, entry)).as_deref().unwrap_or(value)
+        )),
         (Type::Struct(old), Type::Struct(new)) => {
             let mut changed = !old.iter().map(|field| &field.name).eq(new.iter().map(|field| &field.name));
             let fields = new.iter().map(|field| {

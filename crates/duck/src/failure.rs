@@ -62,6 +62,9 @@ impl Reported {
             return Error::step(message).hint(hint);
         }
         let (first, rest) = message.split_once('\n').unwrap_or((message, ""));
+        if let Some((_, name)) = first.split_once("does not have a column named \"") {
+            return Error::step(format!("unknown column `{}`", name.trim_end_matches('"')));
+        }
         let error = match (self.exception_type.as_str(), self.error_subtype.as_str()) {
             (_, "COLUMN_NOT_FOUND") if !self.name.is_empty() => {
                 let candidates = self.candidates.split(',').filter(|name| !name.is_empty());

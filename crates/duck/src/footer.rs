@@ -57,6 +57,13 @@ impl Footer {
     }
 }
 
+/// The number of rows in a file. DuckDB's own count is 0 for a statement that it splits, as it does a `PIVOT`.
+pub fn rows_in(path: &Path) -> Result<u64> {
+    let file = fs_err::File::open(path)?.into_parts().0;
+    let metadata = parquet::file::metadata::ParquetMetaDataReader::new().parse_and_finish(&file);
+    Ok(metadata.map_err(Error::system)?.file_metadata().num_rows() as u64)
+}
+
 /// Walks the Arrow fields and the Parquet leaf columns together; both come in depth-first order.
 struct Reader<'a> {
     leaves: std::slice::Iter<'a, ColumnDescPtr>,

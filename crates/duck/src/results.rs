@@ -7,6 +7,7 @@ use tablemill_model::text::{joined, listed};
 use tablemill_model::{Column, Result, Sample, Schema, Type};
 
 use crate::convert::{each_leaf, encode};
+use crate::footer::rows_in;
 use crate::relation::{path_literal, select_list};
 use crate::{Failure, Session, TextBatch, sql_type};
 
@@ -44,13 +45,14 @@ impl Session {
 
     /// Writes a query whose columns already have their stored types. Gives the number of rows.
     pub fn write_stored(&mut self, query: &str, path: &Path) -> Result<u64, Failure> {
-        self.around(("copy", query, &destination(path, "")), Self::execute)
+        self.around(("copy", query, &destination(path, "")), Self::execute)?;
+        Ok(rows_in(path)?)
     }
 
     /// Like [`Session::write_stored`], as files of about half a million rows in a new `folder`.
     /// The rows may change their order.
     pub fn write_split(&mut self, query: &str, folder: &Path) -> Result<(), Failure> {
-        self.around(("copy", query, &destination(folder, ", row_groups_per_file 4")), Self::execute).map(drop)
+        self.around(("copy", query, &destination(folder, ", row_groups_per_file 4")), Self::execute)
     }
 
     /// Writes the result of any query, so that every value reads back the same.
@@ -96,7 +98,8 @@ impl Session {
         });
         let statement =
             (&*format!("copy (select {list} from"), query, &*format!(") {}", destination(path, "")));
-        Ok(Written { rows: self.around(statement, Self::execute)?, schema })
+        self.around(statement, Self::execute)?;
+        Ok(Written { rows: rows_in(path)?, schema })
     }
 
     /// Streams the result as text. `described` is what [`Session::describe`] gave for the query.

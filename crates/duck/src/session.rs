@@ -41,10 +41,8 @@ impl Session {
         &self.watched.0
     }
 
-    /// Runs statements, and gives the number of rows that the last one wrote.
-    pub fn execute(&mut self, sql: &str) -> Result<u64, Failure> {
-        let rows = self.prepare(sql)?.execute_update().map_err(|error| self.failure(&error.message))?;
-        Ok(rows.unwrap_or_default().max(0) as u64)
+    pub fn execute(&mut self, sql: &str) -> Result<(), Failure> {
+        self.prepare(sql)?.execute_update().map(drop).map_err(|error| self.failure(&error.message))
     }
 
     /// Streams a result.

@@ -4,8 +4,8 @@ use std::time::{Duration, Instant};
 
 use tablemill_model::recipe::judge;
 use tablemill_model::{
-    At, Body, Contents, Error, Fact, Facts, Kind, Reason, Recipe, Result, Shape, Step, TableName, Verdict,
-    Version, digest,
+    At, Body, Contents, Error, Fact, Facts, Kind, Output, Reason, Recipe, Result, Shape, Step, TableName,
+    Verdict, Version, VersionId, Write, digest,
 };
 use tablemill_store::{Batch, Build, NewBuild};
 
@@ -65,9 +65,10 @@ impl Builder<'_> {
         context.limit().check()?;
         let declared = self.with_versions(|versions| context.declared_facts(step, versions))?;
         let published = published_build(step, self.run.published);
-        let verdict = match self.afresh {
-            true => Verdict::Run(vec![Reason::FullRefresh]),
-            false => judge(step, &declared, published.map(|build| &build.recipe), |fact| self.probe(fact))?,
+        let verdict = match (self.afresh, self.run.forced.contains(&self.index)) {
+            (true, _) => Verdict::Run(vec![Reason::FullRefresh]),
+            (_, true) => Verdict::Run(vec![Reason::Asked]),
+            _ => judge(step, &declared, published.map(|build| &build.recipe), |fact| self.probe(fact))?,
         };
         *reasons = verdict.reasons().iter().map(Reason::to_string).collect();
         let entry = self.run.published.live(step.name());
@@ -86,8 +87,13 @@ impl Builder<'_> {
                 let observed =
                     build.recipe.observed.iter().map(|(fact, _)| Ok((fact.clone(), self.probe(fact)?)));
                 let recipe = Recipe { declared, observed: observed.collect::<Result<_>>()? };
-                let versions = self.bases()?.into_iter().flatten().collect();
-                self.finish(Status::Unchanged, recipe, context.store.state(build)?, versions)
+                let build = NewBuild {
+                    recipe,
+                    state: context.store.state(build)?,
+                    plots: build.plots.clone(),
+                    ..NewBuild::default()
+                };
+                self.finish(Status::Unchanged, build, self.bases()?.into_iter().flatten().collect())
             }
             _ => self.rebuild(declared),
         }
@@ -111,10 +117,11 @@ impl Builder<'_> {
         let (context, step) = (self.run.context, self.step);
         context.emit(Event::Started(step.name()));
         let bases = self.bases()?;
-        let inputs = self.with_versions(|versions| {
+        let mut inputs = self.with_versions(|versions| {
             let bind = |input| Bound::new(context, step, input, versions, self.previous(), self.afresh);
             step.inputs.iter().map(bind).collect::<Result<Vec<_>>>()
         })?;
+        let prepared = self.prepare(&bases, &mut inputs)?;
         let state = self.previous().map(|build| context.store.state(build)).transpose()?.flatten();
         let job = Job { builder: self, inputs, state, base: bases[0].as_ref().filter(|_| !self.afresh) };
         let (batch, reused, intact) = self.batch(&declared, &job, &bases)?;
@@ -122,14 +129,14 @@ impl Builder<'_> {
         let mut versions = Vec::new();
         for (position, (output, base)) in step.outputs.iter().zip(&bases).enumerate() {
             let chosen = batch.writes.iter().find(|(at, _)| *at == position).map(|(_, write)| write);
-            let target = write::Target {
-                write: chosen.unwrap_or(&output.write),
-                base: base.as_ref(),
-                afresh: self.afresh,
-                time: self.run.started,
-            };
             versions.push(match (&batch.versions[position], base) {
-                (Some(id), _) => write::apply(context, &target, context.store.version(id)?)?,
+                (Some(id), _) => self.write(
+                    &job,
+                    output,
+                    chosen,
+                    (base.as_ref(), prepared[position].as_ref()),
+                    context.store.version(id)?,
+                )?,
                 (None, Some(base)) => base.clone(),
                 (None, None) => context.store.keep(Contents::of_blobs(Shape::Nothing, Vec::new()), None)?,
             });
@@ -145,9 +152,68 @@ impl Builder<'_> {
         if !intact {
             recipe.declared.insert(Fact::Code, "edited while running".to_owned());
         }
-        let mut finished = self.finish(status, recipe, batch.state, versions)?;
+        let mut finished = self.finish(
+            status,
+            NewBuild { recipe, state: batch.state, plots: batch.plots, ..NewBuild::default() },
+            versions,
+        )?;
         finished.report.reused = reused;
         Ok(finished)
+    }
+
+    /// Runs the statements that come before each output's write, and has the step read what they leave.
+    fn prepare(&self, bases: &[Option<Version>], inputs: &mut [Bound]) -> Result<Vec<Option<Version>>> {
+        let mut prepared = Vec::new();
+        for (output, base) in self.step.outputs.iter().zip(bases) {
+            let base = base
+                .as_ref()
+                .filter(|base| !output.before.is_empty() && !self.afresh && base.shape == Shape::Table);
+            let statements = write::Statements { context: self.run.context, table: &output.table, inputs };
+            let version = base.map(|base| statements.apply(&output.before, base, false)).transpose()?;
+            for bound in
+                inputs.iter_mut().filter(|bound| version.is_some() && bound.input.table == output.table)
+            {
+                bound.version.clone_from(&version);
+            }
+            prepared.push(version);
+        }
+        Ok(prepared)
+    }
+
+    /// The output's next version, given its published one and what [`Builder::prepare`] made of that.
+    fn write(
+        &self,
+        job: &Job,
+        output: &Output,
+        chosen: Option<&Write>,
+        (base, prepared): (Option<&Version>, Option<&Version>),
+        batch: Version,
+    ) -> Result<Version> {
+        let context = self.run.context;
+        let statements = write::Statements { context, table: &output.table, inputs: &job.inputs };
+        let is_new = prepared.is_none() && !output.before.is_empty();
+        let started = is_new
+            .then(|| statements.apply(&output.before, &batch, true))
+            .transpose()?
+            .filter(|version| version.rows() > 0);
+        let prepared = prepared.or(started.as_ref());
+        let write = chosen.unwrap_or(&output.write);
+        let target = write::Target {
+            table: &output.table,
+            write,
+            base: prepared.or(base),
+            afresh: self.afresh && prepared.is_none(),
+            time: self.run.started,
+        };
+        let mut version = write::apply(context, &target, batch)?;
+        if !output.after.is_empty() {
+            version = statements.apply(&output.after, &version, false)?;
+        }
+        // Keeping the version that already has these rows is what stops a rerun from spreading.
+        Ok(match base {
+            Some(base) if context.have_same_rows(base, &version)? => base.clone(),
+            _ => version,
+        })
     }
 
     /// The step's batch, whether it was found staged, and whether its code stayed as it was while it ran.
@@ -155,10 +221,11 @@ impl Builder<'_> {
         let (context, step) = (self.run.context, self.step);
         let given: Vec<_> = declared.iter().filter(|(fact, _)| !fact.is_about_checks()).collect();
         let reads: Vec<_> = job.inputs.iter().map(Bound::identity).collect();
-        let continued = job.base.filter(|_| matches!(step.body, Body::Source(_))).map(|base| &base.id);
+        let continued =
+            job.base.filter(|_| matches!(step.body, Body::Source(_) | Body::Load(_))).map(|base| &base.id);
         let fingerprint = digest::of_value(&(given, reads, &job.state, continued));
         let staged = context.store.staged_batches(&fingerprint)?;
-        if step.always.is_none() && !self.afresh {
+        if step.always.is_none() && !self.afresh && !self.run.forced.contains(&self.index) {
             for batch in &staged {
                 if self.still_holds(batch)? {
                     return Ok((batch.clone(), true, true));
@@ -166,22 +233,31 @@ impl Builder<'_> {
             }
         }
 
-        let Yielded { outputs, writes, observed, state } = self.execute(job)?;
-        let mut batch = Batch { versions: Vec::new(), writes, observed, state };
+        let Yielded { outputs, writes, observed, state, plots } = self.execute(job)?;
+        let find = |ids: Vec<VersionId>| {
+            ids.iter().filter_map(|id| context.store.find_version(id).transpose()).collect::<Result<Vec<_>>>()
+        };
+        let drawn = find(self.previous().and_then(|build| build.plots.clone()).into_iter().collect())?;
+        let plots = plots
+            .map(|plots| context.keep_unless_known(plots, None, &drawn))
+            .transpose()?
+            .map(|version| version.id);
+        let mut batch = Batch { versions: Vec::new(), writes, observed, state, plots };
         for (position, yielded) in outputs.into_iter().enumerate() {
             let Some((contents, extends)) = yielded else {
                 batch.versions.push(None);
                 continue;
             };
-            // Keeping the version that already has these rows is what stops a rerun from spreading.
-            let mut known: Vec<Version> = bases[position].iter().cloned().collect();
-            let earlier = staged.first().and_then(|batch| batch.versions[position].clone());
-            known.extend(earlier.map(|id| context.store.find_version(&id)).transpose()?.flatten());
+            // A version that another branch or an earlier run has may come with finished steps downstream.
+            let mut others = context.store.head_versions(&step.outputs[position].table)?;
+            others.extend(staged.first().and_then(|batch| batch.versions[position].clone()));
+            others.retain(|id| bases[position].as_ref().is_none_or(|base| base.id != *id));
+            let known: Vec<Version> = bases[position].iter().cloned().chain(find(others)?).collect();
             batch.versions.push(Some(context.keep_unless_known(contents, extends, &known)?.id));
         }
         let intact = !self.was_edited(declared)?;
         if intact && staged.first() != Some(&batch) {
-            context.store.stage_batch(&fingerprint, &batch)?;
+            context.store.stage_batch(step.name(), &fingerprint, &batch)?;
         }
         Ok((batch, false, intact))
     }
@@ -227,13 +303,7 @@ impl Builder<'_> {
     }
 
     /// Checks the new versions, and says what there is to publish.
-    fn finish(
-        &self,
-        status: Status,
-        recipe: Recipe,
-        state: Option<String>,
-        versions: Vec<Version>,
-    ) -> Result<Finished> {
+    fn finish(&self, status: Status, build: NewBuild, versions: Vec<Version>) -> Result<Finished> {
         let (context, step) = (self.run.context, self.step);
         let version_of = |table: &TableName| match step.tables().position(|own| own == table) {
             Some(position) => Ok(versions[position].clone()),
@@ -249,12 +319,14 @@ impl Builder<'_> {
             .iter()
             .any(|(table, id)| self.run.published.live(table).is_none_or(|entry| entry.version != *id));
         let is_news = match published_build(step, self.run.published) {
-            Some(build) if !changed && build.recipe == recipe => context.store.state(build)? != state,
+            Some(old) if !changed && old.recipe == build.recipe && old.plots == build.plots => {
+                context.store.state(old)? != build.state
+            }
             _ => true,
         };
         let rows = (versions[0].shape == Shape::Table).then(|| versions[0].rows());
         let report = StepReport { rows, changed, warnings: warnings.clone(), ..StepReport::of(step, status) };
-        Ok(Finished { report, build: is_news.then_some(NewBuild { recipe, state, warnings, tables }) })
+        Ok(Finished { report, build: is_news.then_some(NewBuild { warnings, tables, ..build }) })
     }
 
     /// The present value of an observed fact. A late input is brought up to date for it.

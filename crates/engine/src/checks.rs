@@ -33,7 +33,7 @@ pub(crate) fn run(
         }
     }
     Error::all(
-        failures.into_iter().map(|failure| failure.hint("correct the data, or move the check to `warn`")),
+        failures.into_iter().map(|failure| failure.hint("correct the data, or make the check a warning")),
     )?;
     Ok(warnings)
 }
@@ -97,6 +97,18 @@ impl Checker<'_> {
                     format!("from {rows} where {has_value} and {} not in ({known})", identifier(column)),
                     String::new(),
                 )
+            }
+            Rule::Zero { query, tables } => {
+                for table in tables.iter().chain([self.table]) {
+                    self.context.views.define(self.context, session, table, &(self.version_of)(table)?)?;
+                }
+                let sample = session.sample(&format!("from ({query}\n) limit {SAMPLE_ROWS}"))?;
+                let is_zero =
+                    |row: &Vec<Option<String>>| row[0].as_ref().is_some_and(|first| first.parse() == Ok(0.0));
+                let passes = matches!(&sample.rows[..], [row] if is_zero(row));
+                return Ok((!passes).then(|| {
+                    Error::new(Kind::Check, "its query did not give one row with 0").sample(sample)
+                }));
             }
             Rule::Condition(condition) => {
                 let failing = format!("from {rows} where not ({condition}\n)");

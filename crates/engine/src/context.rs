@@ -1,16 +1,16 @@
 //! What one operation works with. DuckDB and workers start on first use and end with it.
 
 use std::path::PathBuf;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use tablemill_duck::{Database, Session, Settings};
 use tablemill_model::{Graph, Limit, Result, TableName, locked};
-use tablemill_store::{LogLine, RunLog, Scratch, Store};
+use tablemill_store::{LogLine, RunLog, Scratch, Snapshot, Store};
 
 use crate::cache::Cache;
 use crate::inputs::Views;
 use crate::packages::Packages;
-use crate::worker::Pool;
+use crate::worker::{Pool, RLibrary};
 use crate::{Event, Workspace};
 
 pub(crate) struct Context<'a> {
@@ -18,7 +18,10 @@ pub(crate) struct Context<'a> {
     pub store: &'a Store,
     pub cache: Cache,
     pub packages: Packages,
-    pub workers: Pool,
+    pub r_library: RLibrary,
+    pub workers: Arc<Pool>,
+    /// A path for the files of workers themselves, which lasts as long as they do.
+    pub worker_files: PathBuf,
     pub views: Views,
     pub jobs: usize,
     pub memory: u64,
@@ -30,7 +33,7 @@ pub(crate) struct Context<'a> {
 
 impl<'a> Context<'a> {
     pub fn new(workspace: &'a Workspace, scratch: Scratch) -> Self {
-        let Workspace { config, store, host, .. } = workspace;
+        let Workspace { config, store, host, shared, .. } = workspace;
         let memory = config.memory.unwrap_or_else(|| machine_memory() / 10 * 7);
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let settings = Settings {
@@ -42,9 +45,11 @@ impl<'a> Context<'a> {
         Self {
             workspace,
             store,
-            cache: Cache::new(store.root(), &config.root),
+            cache: Cache::new(shared.as_ref().map_or(store.root(), |shared| &shared.cache), &config.root),
             packages: Packages::new(&host.search_path),
-            workers: Pool::default(),
+            r_library: RLibrary::default(),
+            workers: shared.as_ref().map(|shared| shared.workers.clone()).unwrap_or_default(),
+            worker_files: shared.as_ref().map_or_else(|| scratch.path(""), |shared| shared.lasting.clone()),
             views: Views::default(),
             jobs: config.jobs.unwrap_or(cores),
             memory,
@@ -67,8 +72,9 @@ impl<'a> Context<'a> {
         self.database.session(limit)
     }
 
-    pub fn load_project(&self) -> Result<Graph> {
-        tablemill_project::load(&self.workspace.config, &crate::inspector::Inspector::new(self))
+    /// `published` supplies the tables that scripts saved.
+    pub fn load_project(&self, published: &Snapshot) -> Result<Graph> {
+        tablemill_project::load(&self.workspace.config, &crate::inspector::Inspector::new(self, published))
     }
 
     pub fn emit(&self, event: Event<'_>) {

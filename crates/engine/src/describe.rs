@@ -45,6 +45,10 @@ pub struct TableDetail {
     pub files: Vec<String>,
     /// The latest first.
     pub versions: Vec<TableVersion>,
+    /// The image files that its step drew when it last ran.
+    pub plots: Vec<String>,
+    /// The names of the files that it holds, where it holds files as they are.
+    pub file_names: Vec<String>,
     pub sample: Option<Sample>,
 }
 
@@ -74,7 +78,8 @@ impl Workspace {
     /// The project's tables, built or not, and with `retired` also those whose steps are gone.
     pub fn tables(&self, at: Option<&str>, retired: bool) -> Result<Vec<TableSummary>> {
         let context = Context::for_reading(self)?;
-        let (graph, published) = (context.load_project()?, self.snapshot(at)?);
+        let published = self.snapshot(at)?;
+        let graph = context.load_project(&published)?;
         let plan = plan(&context, &graph, &published, &RunOptions::default())?;
         if !plan.errors.is_empty() {
             context.emit(Event::Note("the project has errors; `tablemill plan` shows them"));
@@ -93,7 +98,8 @@ impl Workspace {
     pub fn table(&self, table: &TableName, at: Option<&str>, rows: u64) -> Result<TableDetail> {
         let _reading = self.store.lock_for_reading()?;
         let context = Context::for_reading(self)?;
-        let (graph, published) = (context.load_project()?, self.snapshot(at)?);
+        let published = self.snapshot(at)?;
+        let graph = context.load_project(&published)?;
         let (producer, entry) = (graph.producer(table), published.entries.get(table));
         if producer.is_none() && entry.is_none() {
             return Err(graph.unknown_table(table).of_kind(tablemill_model::Kind::Usage));
@@ -114,6 +120,11 @@ impl Workspace {
                         .sample(&format!("{} limit {rows}", context.rows_of(version)))?,
                 )
             });
+        let plots = entry
+            .and_then(|entry| entry.build.plots.as_ref())
+            .map(|id| self.store.find_version(id))
+            .transpose()?
+            .flatten();
         let columns = version.iter().flat_map(|version| version.schema.iter());
         let readers = graph.steps().iter().filter(|step| step.needs().any(|(needed, _)| needed == table));
         Ok(TableDetail {
@@ -135,6 +146,16 @@ impl Workspace {
                 .collect(),
             versions: entry.map(|entry| self.store.history(entry, 5)).transpose()?.unwrap_or_default(),
             sample: sample.transpose()?,
+            plots: plots
+                .iter()
+                .flat_map(|plots| plots.paths())
+                .map(|path| self.store.path(path).display().to_string())
+                .collect(),
+            file_names: version
+                .iter()
+                .flat_map(|version| &version.blobs)
+                .map(|blob| blob.name.clone())
+                .collect(),
         })
     }
 

@@ -1,10 +1,11 @@
 //! The present values of the facts that steps depend on.
 
 use tablemill_model::recipe::{ABSENT, var_value};
-use tablemill_model::{At, Body, Fact, Facts, Input, Result, Step, TableName, VersionId, digest};
+use tablemill_model::{At, Body, Fact, Facts, Input, Result, Runtime, Step, TableName, VersionId, digest};
 use tablemill_store::Snapshot;
 
 use crate::context::Context;
+use crate::worker::RLibrary;
 
 /// The versions that a step would read.
 pub(crate) struct Versions<'a> {
@@ -41,25 +42,44 @@ impl Versions<'_> {
 impl Context<'_> {
     /// Everything that `step` is known to depend on before it runs.
     pub fn declared_facts(&self, step: &Step, versions: &Versions) -> Result<Facts> {
-        let loaders = step.inputs.iter().flat_map(|input| input.form.packages().iter().copied());
+        let in_r = step.runtime().is_some_and(Runtime::is_r);
+        let loaders =
+            step.inputs.iter().filter(|_| !in_r).flat_map(|input| input.form.packages().iter().copied());
         let mut facts =
             self.packages.facts(step.packages.iter().map(String::as_str).chain(loaders), &self.cache);
         facts.extend(step.facts.clone());
 
-        let outputs: Vec<_> = step.outputs.iter().map(|output| (&output.table, &output.write)).collect();
+        let outputs: Vec<_> = step
+            .outputs
+            .iter()
+            .map(|output| (&output.table, &output.write, &output.before, &output.after))
+            .collect();
         let named = step.inputs.iter().filter(|input| input.alias.is_some());
         let bindings: Vec<_> =
             named.map(|input| (&input.alias, &input.table, input.at, input.form)).collect();
-        let mut reading = None;
-        if let Body::Source(source) = &step.body {
-            let files = source
-                .files
-                .iter()
-                .map(|file| Ok((&file.name, self.cache.digest(&file.path, self.limit())?)));
-            facts.insert(Fact::Data, digest::of_value(&files.collect::<Result<Vec<_>>>()?));
-            reading = Some(&source.options);
+        let (files, reading) = match &step.body {
+            Body::Source(source) => {
+                (source.files_used().collect(), Some((&source.options, source.keeps_files())))
+            }
+            Body::Load(load) => (load.files.iter().collect(), Some((&load.options, false))),
+            _ => (Vec::new(), None),
+        };
+        if reading.is_some() {
+            let digests =
+                files.iter().map(|file| Ok((&file.name, self.cache.digest(&file.path, self.limit())?)));
+            facts.insert(Fact::Data, digest::of_value(&digests.collect::<Result<Vec<_>>>()?));
         }
-        facts.insert(Fact::Options, digest::of_value(&(outputs, bindings, reading)));
+        // Spark's other settings change how fast a result comes, and not what it is.
+        let on_spark = step.runtime().is_some_and(Runtime::is_shared);
+        let spark: Vec<_> = self
+            .workspace
+            .config
+            .spark
+            .conf
+            .iter()
+            .filter(|(key, _)| on_spark && key.starts_with("spark.sql."))
+            .collect();
+        facts.insert(Fact::Options, digest::of_value(&(outputs, bindings, reading, spark)));
 
         // A step's own history is no reason to run it.
         for input in step.inputs.iter().filter(|input| !step.produces(&input.table)) {
@@ -89,6 +109,9 @@ impl Context<'_> {
             Fact::Var(name) => var_value(vars, name),
             Fact::Vars => digest::of_value(&vars.iter().collect::<std::collections::BTreeMap<_, _>>()),
             Fact::Module(path) | Fact::File(path) => self.cache.digest(path, self.limit())?,
+            Fact::Package(name) if let Some(package) = name.strip_prefix(RLibrary::PREFIX) => {
+                self.r_library.version(self, package)?
+            }
             Fact::Package(name) => self.packages.version(name).unwrap_or(ABSENT).to_owned(),
             Fact::Input(table) => versions.current(table).unwrap_or_else(|| ABSENT.to_owned()),
             _ => ABSENT.to_owned(),

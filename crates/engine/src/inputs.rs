@@ -7,7 +7,7 @@ use tablemill_duck::Session;
 use tablemill_duck::relation::decoded;
 use tablemill_model::sql_text::identifier;
 use tablemill_model::{
-    At, Contents, Error, Form, Input, Limit, Result, Shape, Step, TableName, Version, VersionId, locked,
+    At, Blob, Contents, Error, Form, Input, Limit, Result, Shape, Step, TableName, Version, VersionId, locked,
 };
 use tablemill_store::Build;
 
@@ -20,6 +20,8 @@ pub(crate) struct Bound {
     pub version: Option<Version>,
     /// For `@NEW`: how many leading rows the step has read before, or `None` if it gets the whole table.
     pub seen: Option<u64>,
+    /// The files that it has read before.
+    seen_blobs: Vec<Blob>,
 }
 
 impl Bound {
@@ -34,9 +36,10 @@ impl Bound {
         let own = step.produces(&input.table);
         let id = versions.of_input(context, input)?.filter(|_| !(own && afresh));
         let version = id.map(|id| context.store.version(&id)).transpose()?;
-        let mark = previous
-            .and_then(|build| build.recipe.version_read(&input.table))
-            .filter(|_| input.at == At::New);
+        let mark = previous.and_then(|build| build.recipe.version_read(&input.table));
+        let mark = mark.filter(|_| {
+            input.at == At::New && version.as_ref().is_none_or(|version| version.shape != Shape::Object)
+        });
         let seen = version
             .as_ref()
             .zip(mark)
@@ -58,12 +61,19 @@ impl Bound {
                     .at(&input.location));
             }
         };
-        Ok(Self { input: input.clone(), version, seen })
+        let marked = mark
+            .filter(|_| seen.is_some() && version.as_ref().is_some_and(|version| !version.blobs.is_empty()));
+        let seen_blobs = marked
+            .map(|mark| context.store.version_record(mark))
+            .transpose()?
+            .flatten()
+            .map(|version| version.contents.blobs);
+        Ok(Self { input: input.clone(), version, seen, seen_blobs: seen_blobs.unwrap_or_default() })
     }
 
     /// Tells these rows from any others.
-    pub fn identity(&self) -> (Option<&VersionId>, Option<u64>) {
-        (self.version.as_ref().map(|version| &version.id), self.seen)
+    pub fn identity(&self) -> (Option<&VersionId>, Option<u64>, usize) {
+        (self.version.as_ref().map(|version| &version.id), self.seen, self.seen_blobs.len())
     }
 
     pub fn is_increment(&self) -> bool {
@@ -73,13 +83,22 @@ impl Bound {
     /// The rows to read.
     pub fn contents(&self, context: &Context, limit: &Limit) -> Result<Option<Contents>> {
         let Some(version) = &self.version else { return Ok(None) };
-        Ok(Some(match self.seen {
-            Some(seen) if version.shape == Shape::Table => {
-                let parts = context.slice(version, seen..version.rows(), limit)?;
-                Contents::table(version.schema.clone(), context.at_least_one(parts, &version.schema, limit)?)
-            }
-            _ => version.contents.clone(),
-        }))
+        let mut contents = version.contents.clone();
+        let seen_names: HashSet<&String> = self.seen_blobs.iter().map(|blob| &blob.name).collect();
+        contents.blobs.retain(|blob| !seen_names.contains(&blob.name));
+        if self.input.form == Form::Files && !version.blobs.is_empty() {
+            contents = Contents::of_blobs(
+                if version.shape == Shape::Object { Shape::Object } else { Shape::Files },
+                contents.blobs,
+            );
+        } else if let Some(seen) = self.seen.filter(|_| version.shape == Shape::Table) {
+            contents.parts = context.at_least_one(
+                context.slice(version, seen..version.rows(), limit)?,
+                &version.schema,
+                limit,
+            )?;
+        }
+        Ok(Some(contents))
     }
 
     /// A guess at the memory that reading it takes.
@@ -101,27 +120,33 @@ impl Bound {
             Some(alias) => {
                 require_form(&self.input.table, version, Form::Sql)?;
                 let contents = self.contents(context, session.limit())?.unwrap_or_default();
-                Ok(session
-                    .execute(&format!(
-                        "create temp view {} as {}",
-                        identifier(alias),
-                        context.rows_of(&contents)
-                    ))
-                    .map(drop)?)
+                Ok(session.execute(&format!(
+                    "create temp view {} as {}",
+                    identifier(alias),
+                    context.rows_of(&contents)
+                ))?)
             }
         }
     }
 }
 
 /// Fails unless a step that takes `form` can read these contents.
-pub(crate) fn require_form(table: &TableName, contents: &Contents, _form: Form) -> Result<()> {
-    match contents.shape {
-        Shape::Table => Ok(()),
-        Shape::Nothing => {
-            Err(Error::step(format!("`{table}` holds no table: its step returned `None` or `NULL`")))
+pub(crate) fn require_form(table: &TableName, contents: &Contents, form: Form) -> Result<()> {
+    let (holds, hint) = match (contents.shape, form) {
+        (Shape::Table | Shape::Files, Form::Files) | (Shape::Object, Form::Object) => return Ok(()),
+        (Shape::Table, Form::Object) => ("rows, not an object", "take it as a frame"),
+        (Shape::Table, _) => return Ok(()),
+        (Shape::Nothing, _) => {
+            ("no table: its step returned `None` or `NULL`", "make its step return a table")
         }
-        Shape::Files | Shape::Object => Err(Error::step(format!("`{table}` is not a table"))),
-    }
+        (Shape::Files, _) => {
+            ("files, not rows", "take it as `tm.Files` in Python, or with `as = \"files\"` in R")
+        }
+        (Shape::Object, _) => {
+            ("an object, not rows", "take it as `tm.Object` in Python, or with `as = \"object\"` in R")
+        }
+    };
+    Err(Error::step(format!("`{table}` holds {holds}")).hint(hint))
 }
 
 /// The views that all sessions of one operation share, so that each table is bound once.

@@ -4,9 +4,11 @@ use std::cell::{OnceCell, RefCell};
 use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use tablemill_duck::Session;
-use tablemill_model::{Outline, Query, Result, Runtime, digest};
+use tablemill_model::{Outline, Query, Recipe, Result, Runtime, TableName, digest};
 use tablemill_project::Discovery;
+use tablemill_store::Snapshot;
 
 use crate::Event;
 use crate::context::Context;
@@ -14,6 +16,7 @@ use crate::worker::Request;
 
 pub(crate) struct Inspector<'a> {
     context: &'a Context<'a>,
+    published: &'a Snapshot,
     session: RefCell<Option<Session>>,
     environment: OnceCell<String>,
 }
@@ -26,12 +29,16 @@ struct Remembered {
 }
 
 impl<'a> Inspector<'a> {
-    pub fn new(context: &'a Context<'a>) -> Self {
-        Self { context, session: RefCell::new(None), environment: OnceCell::new() }
+    pub fn new(context: &'a Context<'a>, published: &'a Snapshot) -> Self {
+        Self { context, published, session: RefCell::new(None), environment: OnceCell::new() }
+    }
+
+    fn environment(&self) -> &str {
+        self.environment.get_or_init(|| self.context.packages.digest())
     }
 
     fn digest_of(&self, discovery: &Discovery) -> Result<String> {
-        let environment = self.environment.get_or_init(|| self.context.packages.digest());
+        let environment = self.environment();
         let files: BTreeSet<&String> = discovery.watched.iter().collect();
         let digests = files.into_iter().map(|file| self.context.cache.digest(file, self.context.limit()));
         Ok(digest::of_value(&(environment, digests.collect::<Result<Vec<_>>>()?)))
@@ -55,7 +62,7 @@ impl tablemill_project::Inspector for Inspector<'_> {
         Ok(outline)
     }
 
-    fn discover(&self, adapter: &str, file: &str) -> Result<Discovery> {
+    fn discover(&self, runtime: Runtime, adapter: &str, file: &str) -> Result<Discovery> {
         let context = self.context;
         // Taken first, so that an edit during the import leaves the answer out of date.
         self.digest(file)?;
@@ -66,12 +73,36 @@ impl tablemill_project::Inspector for Inspector<'_> {
             return Ok(discovery);
         }
         let mut print = |text: &str| context.emit(Event::Printed { source: file, text });
-        let mut worker = context.workers.take(context, Runtime::Python)?;
+        let mut worker = context.workers.take(context, runtime)?;
         let discovery: Discovery =
             worker.ask(&Request::Discover { adapter, file }, context.limit(), &mut print)?;
         let remembered = Remembered { digest: self.digest_of(&discovery)?, discovery };
         context.cache.put(&key, &remembered)?;
         Ok(remembered.discovery)
+    }
+
+    fn call(&self, module: &str, function: &str, arguments: Value) -> Result<Value> {
+        let context = self.context;
+        let key = format!("call:{}", digest::of_value(&(module, function, &arguments, self.environment())));
+        if let Some(answer) = context.cache.get(&key) {
+            return Ok(answer);
+        }
+        let request = Request::Call { module, function, arguments: &arguments };
+        let answer =
+            context.workers.take(context, Runtime::Python)?.ask(&request, context.limit(), &mut |_| {})?;
+        context.cache.put(&key, &answer)?;
+        Ok(answer)
+    }
+
+    fn saved_tables(&self) -> Vec<TableName> {
+        let is_saved = |table: &&TableName| {
+            self.published.live(table).is_some_and(|entry| entry.build.recipe == Recipe::default())
+        };
+        self.published.live_tables().filter(is_saved).cloned().collect()
+    }
+
+    fn note(&self, note: &str) {
+        self.context.emit(Event::Note(note));
     }
 
     fn digest(&self, path: &str) -> Result<String> {

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::path::PathBuf;
 
 use tablemill_duck::convert::{Refusal, convert};
-use tablemill_duck::footer::Footer;
+use tablemill_duck::footer::rows_in;
 use tablemill_duck::relation::{self, select_list};
 use tablemill_duck::{Session, sql_type};
 use tablemill_model::sql_text::identifier;
@@ -45,7 +45,7 @@ impl Context<'_> {
             .map(|entry| Ok(entry?.path()))
             .collect::<Result<Vec<_>>>()?;
         paths.sort_by_key(|path| (path.as_os_str().len(), path.clone()));
-        paths.iter().map(|path| self.scratch.part(path, Footer::read(path)?.rows)).collect()
+        paths.iter().map(|path| self.scratch.part(path, rows_in(path)?)).collect()
     }
 
     /// The parts that hold rows or, failing those, one empty part, which tells readers the columns.
@@ -139,6 +139,12 @@ impl Context<'_> {
     ) -> Result<Version> {
         let mut digest = None;
         for version in known.iter().filter(|version| are_alike(version, &contents)) {
+            // An append must stay one, for those who read only new rows.
+            if let Some(base) = &extends
+                && self.store.rows_shared(&version.id, base)?.is_none()
+            {
+                continue;
+            }
             if !is_same_files(version, &contents) {
                 if digest.is_none() {
                     digest = Some(self.digest_rows(&contents)?);
@@ -184,7 +190,11 @@ fn are_alike(a: &Contents, b: &Contents) -> bool {
     let blobs = |contents: &Contents| {
         contents.blobs.iter().map(|blob| (blob.name.clone(), blob.digest.clone())).collect::<Vec<_>>()
     };
-    a.shape == b.shape && a.schema == b.schema && a.rows() == b.rows() && blobs(a) == blobs(b)
+    a.shape == b.shape
+        && a.made_as == b.made_as
+        && a.schema == b.schema
+        && a.rows() == b.rows()
+        && blobs(a) == blobs(b)
 }
 
 fn is_same_files(a: &Contents, b: &Contents) -> bool {

@@ -4,9 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 use tablemill_model::recipe::judge;
-use tablemill_model::{
-    At, Body, Error, Fact, Graph, Location, Reason, Result, Step, Strategy, TableName, Verdict,
-};
+use tablemill_model::{At, Body, Error, Fact, Graph, Location, Reason, Result, Step, TableName, Verdict};
 use tablemill_store::Snapshot;
 
 use crate::context::Context;
@@ -52,7 +50,8 @@ pub struct Plan {
 impl Workspace {
     pub fn plan(&self, options: &RunOptions) -> Result<Plan> {
         let context = Context::for_reading(self)?;
-        plan(&context, &context.load_project()?, &self.snapshot(None)?, options)
+        let published = self.branch_head(options.branch())?;
+        plan(&context, &context.load_project(&published)?, &published, options)
     }
 }
 
@@ -144,7 +143,9 @@ fn decide<'a>(
 fn describe(context: &Context, step: &Step, published: &Snapshot, reason: &Reason) -> Result<String> {
     match (reason, &step.body, published_build(step, published)) {
         (Reason::Changed { fact: Fact::Data, .. }, Body::Source(source), Some(build)) => {
-            crate::execute::describe_changes(context, source, context.store.state(build)?.as_deref())
+            let changes =
+                crate::execute::describe_changes(context, source, context.store.state(build)?.as_deref())?;
+            Ok(if changes.is_empty() { reason.to_string() } else { changes })
         }
         _ => Ok(reason.to_string()),
     }
@@ -154,7 +155,7 @@ fn describe(context: &Context, step: &Step, published: &Snapshot, reason: &Reaso
 fn rereads(step: &Step, reasons: &[Reason]) -> Vec<String> {
     let starts_empty =
         reasons.iter().any(|reason| matches!(reason, Reason::NeverBuilt | Reason::FullRefresh));
-    let appends = step.outputs.iter().any(|output| output.write.strategy == Strategy::Append);
+    let appends = step.appends();
     let reads_new = step.inputs.iter().any(|input| input.at == At::New);
     let whole = step
         .inputs

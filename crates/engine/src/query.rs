@@ -52,13 +52,7 @@ impl Workspace {
             }
             None => sql.to_owned(),
         };
-        let described = session.describe(&sql).map_err(|failure| wrong_call(failure.error))?;
-        let column = |(name, spelling): &(String, String)| TextColumn {
-            name: name.clone(),
-            is_number: sql_type::parse(spelling, &sql_type::WIDEST).is_ok_and(|kind| kind.is_number()),
-        };
-        rows.columns(&described.iter().map(column).collect::<Vec<_>>())?;
-        Ok(session.each_text(&sql, &described, cells, |batch| rows.batch(batch))?)
+        stream(&mut session, &sql, cells, rows)
     }
 
     /// Gives `read` the files of a table or a query's result, in types that `form` has. Files outside the
@@ -104,6 +98,16 @@ impl Workspace {
                 .or_hint(Some("`tablemill run` builds the project's tables, and `tablemill ls` lists them"))),
         }
     }
+}
+
+pub(crate) fn stream(session: &mut Session, sql: &str, cells: Cells, rows: &mut dyn Rows) -> Result<()> {
+    let described = session.describe(sql).map_err(|failure| wrong_call(failure.error))?;
+    let column = |(name, spelling): &(String, String)| TextColumn {
+        name: name.clone(),
+        is_number: sql_type::parse(spelling, &sql_type::WIDEST).is_ok_and(|kind| kind.is_number()),
+    };
+    rows.columns(&described.iter().map(column).collect::<Vec<_>>())?;
+    Ok(session.each_text(sql, &described, cells, |batch| rows.batch(batch))?)
 }
 
 /// A session in which the tables that `sql` reads are defined.

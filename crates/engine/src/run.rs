@@ -23,7 +23,21 @@ pub struct RunOptions {
     /// Whether to publish what succeeded when some steps fail.
     pub keep_going: bool,
     pub jobs: Option<std::num::NonZeroUsize>,
+    /// Where to publish, in place of `main`. A branch that does not exist starts from `main`.
+    pub branch: Option<String>,
+    /// Whether the steps that the selection names run though they are fresh.
+    pub force: bool,
+    /// A table to start afresh, though the others are not.
+    pub truncate: Option<TableName>,
 }
+
+impl RunOptions {
+    pub fn branch(&self) -> &str {
+        self.branch.as_deref().unwrap_or(MAIN)
+    }
+}
+
+pub(crate) type Loading<'a> = dyn Fn(&Context, &Snapshot) -> Result<Graph> + 'a;
 
 pub(crate) struct Finished {
     pub report: StepReport,
@@ -38,6 +52,7 @@ pub(crate) struct Run<'a> {
     pub published: &'a Snapshot,
     pub scheduler: Scheduler<'a>,
     pub refreshed: BTreeSet<usize>,
+    pub forced: BTreeSet<usize>,
     pub started: jiff::Timestamp,
     finished: Vec<OnceLock<Finished>>,
 }
@@ -56,22 +71,30 @@ impl Run<'_> {
 impl Workspace {
     /// Never fails: whatever goes wrong is in the report.
     pub fn run(&self, options: &RunOptions) -> RunReport {
-        let waiting = || self.reporter.event(Event::Note("waiting for another run to finish"));
-        let turn = self.store.lock(&self.limit, waiting);
-        turn.and_then(|turn| self.run_in_turn(&turn, options)).unwrap_or_else(RunReport::of_error)
+        self.run_graph(options, &|context, published| context.load_project(published))
     }
 
-    fn run_in_turn(&self, turn: &WriteLock, options: &RunOptions) -> Result<RunReport> {
-        let started = Instant::now();
+    /// Runs the graph that `load` gives, which is called once it is this run's turn.
+    pub(crate) fn run_graph(&self, options: &RunOptions, load: &Loading) -> RunReport {
+        self.take_turn()
+            .and_then(|turn| self.run_in_turn(&turn, options, load))
+            .unwrap_or_else(RunReport::of_error)
+    }
+
+    fn run_in_turn(&self, turn: &WriteLock, options: &RunOptions, load: &Loading) -> Result<RunReport> {
+        let (started, branch) = (Instant::now(), options.branch());
         let mut context = Context::new(self, self.store.scratch(turn)?);
         context.jobs = options.jobs.map_or(context.jobs, usize::from);
-        let graph = context.load_project()?;
-        let published = self.snapshot(None)?;
+        let published = self.branch_head(branch)?;
+        let graph = load(&context, &published)?;
         let selected = select(&graph, &published, &options.selection)?;
         if !options.keep_going {
             Error::all(selected.errors.clone())?;
         }
-        let (id, log) = self.store.start_run(turn, MAIN)?;
+        if self.store.branches()?.iter().all(|known| known.name != branch) {
+            self.store.create_branch(turn, branch, &published)?;
+        }
+        let (id, log) = self.store.start_run(turn, branch)?;
         *tablemill_model::locked(&context.log) = Some(log);
 
         let finished = build_all(&context, &graph, &published, &selected, options);
@@ -90,13 +113,26 @@ impl Workspace {
         } else if report.status == RunStatus::Succeeded || options.keep_going {
             let retire = retired(&graph, &published, &options.selection);
             let message = summary(&report);
-            let commit = NewCommit { branch: MAIN, run: Some(&id), message: &message, builds, retire };
+            let commit = NewCommit {
+                branch,
+                run: Some(&id),
+                message: &message,
+                builds,
+                retire,
+                ..NewCommit::default()
+            };
             if !(commit.builds.is_empty() && commit.retire.is_empty()) {
                 match self.store.commit(turn, &commit) {
                     Ok(id) => (report.commit, report.retired) = (Some(id), commit.retire),
                     Err(error) => report.add_error(error),
                 }
             }
+        }
+        if branch == MAIN
+            && report.status != RunStatus::Interrupted
+            && let Err(error) = crate::export::write_all(&context, &graph)
+        {
+            report.add_error(error);
         }
         report.seconds = started.elapsed().as_secs_f64();
         let mut kept = report.clone();
@@ -142,7 +178,11 @@ pub(crate) fn refreshed(
     selected: &Selected,
     options: &RunOptions,
 ) -> (BTreeSet<usize>, Option<String>) {
-    let asked = selected.steps.iter().filter(|_| options.full_refresh);
+    let asked = selected.steps.iter().filter(|step| {
+        options.full_refresh
+            || options.truncate.as_ref().is_some_and(|table| graph.steps()[**step].produces(table))
+    });
+    let asked = asked.filter(|step| !matches!(graph.steps()[**step].body, tablemill_model::Body::Saved));
     let (refreshed, spared): (BTreeSet<usize>, _) =
         asked.partition(|step| !graph.steps()[**step].accumulates() || selected.named.contains(step));
     let names = listed(spared.iter().map(|&step| graph.steps()[step].name()));
@@ -152,7 +192,7 @@ pub(crate) fn refreshed(
     (refreshed, (!spared.is_empty()).then_some(note))
 }
 
-fn build_all(
+pub(crate) fn build_all(
     context: &Context,
     graph: &Graph,
     published: &Snapshot,
@@ -168,6 +208,7 @@ fn build_all(
         published,
         scheduler: Scheduler::new(graph, &selected.held, context.jobs, context.memory),
         refreshed,
+        forced: if options.force { selected.named.clone() } else { BTreeSet::new() },
         started: jiff::Timestamp::now(),
         finished: graph.steps().iter().map(|_| OnceLock::new()).collect(),
     };

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use tablemill_model::{Error, Limit, Result};
 use tablemill_project::{Config, Overrides};
-use tablemill_store::{MAIN, Snapshot, Store};
+use tablemill_store::{MAIN, Snapshot, Store, WriteLock};
 
-use crate::Reporter;
+use crate::{Event, Reporter};
 
 /// The Python installation that Tablemill runs in.
 #[derive(Clone, Debug, Default)]
@@ -25,6 +25,16 @@ pub struct Workspace {
     pub(crate) host: Host,
     pub(crate) limit: Limit,
     pub(crate) reporter: Arc<dyn Reporter>,
+    pub(crate) shared: Option<Shared>,
+}
+
+/// What the short-lived workspaces of unit tests have in common.
+pub(crate) struct Shared {
+    pub workers: Arc<crate::worker::Pool>,
+    /// The folder of the project's own cache.
+    pub cache: PathBuf,
+    /// A scratch path that lasts as long as the workers.
+    pub lasting: PathBuf,
 }
 
 impl Workspace {
@@ -44,12 +54,36 @@ impl Workspace {
                 .at(&config.locate(&["must_exist"])));
         }
         let store = Store::open(&place.path, place.data.as_deref())?;
-        Ok(Self { config, store, host, limit, reporter })
+        Ok(Self { config, store, host, limit, reporter, shared: None })
     }
 
-    /// The published tables: at a commit, given by the start of its id, or at the head of a branch.
+    /// Waits until no other command is changing the store.
+    pub(crate) fn take_turn(&self) -> Result<WriteLock> {
+        self.store.lock(&self.limit, || self.reporter.event(Event::Note("waiting for another run to finish")))
+    }
+
+    /// What a run on `branch` starts from: its head or, for a new one, that of `main`.
+    pub(crate) fn branch_head(&self, branch: &str) -> Result<Snapshot> {
+        crate::history::validate_branch(branch)?;
+        self.store.head(branch)?.map_or_else(|| self.snapshot(None), Ok)
+    }
+
+    /// The published tables: at the head of a branch, or at a commit, given by the start of its id.
+    /// `HEAD` is `main`, and `~2` after any of these goes two commits back.
     pub fn snapshot(&self, at: Option<&str>) -> Result<Snapshot> {
-        let name = at.unwrap_or(MAIN);
+        let name = at.filter(|name| !name.eq_ignore_ascii_case("head")).unwrap_or(MAIN);
+        if let Some((start, back)) = name.rsplit_once('~')
+            && let Ok(back) = if back.is_empty() { Ok(1) } else { back.parse() }
+        {
+            let mut commit = self.snapshot(Some(start))?.commit;
+            for _ in 0..back {
+                let Some(id) = &commit else { break };
+                commit = self.store.find_commits(id)?.pop().and_then(|commit| commit.parent);
+            }
+            return self.store.snapshot_at(
+                &commit.ok_or_else(|| Error::usage(format!("`{name}` is before the first commit")))?,
+            );
+        }
         if let Some(head) = self.store.head(name)? {
             return Ok(head);
         }

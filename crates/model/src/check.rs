@@ -17,6 +17,11 @@ pub enum Rule {
     MinRows(u64),
     /// A SQL condition that no row may make false.
     Condition(String),
+    /// A query that must give one row, which starts with 0. The table's own name means its new version.
+    Zero {
+        query: String,
+        tables: Vec<TableName>,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -43,6 +48,7 @@ impl Check {
     pub fn tables(&self) -> &[TableName] {
         match &self.rule {
             Rule::References { table, .. } => std::slice::from_ref(table),
+            Rule::Zero { tables, .. } => tables,
             _ => &[],
         }
     }

@@ -2,14 +2,14 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::Schema;
+use crate::{Form, Schema};
 
 pub type VersionId = String;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Shape {
-    /// Rows, in `parts`.
+    /// Rows, in `parts`. A source that a step reads as files also has those, in `blobs`.
     #[default]
     Table,
     /// Files of any kind, in `blobs`.
@@ -45,11 +45,14 @@ pub struct Contents {
     pub parts: Vec<Part>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub blobs: Vec<Blob>,
+    /// The type that its step returned, where readers may ask for it as it was made.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub made_as: Option<Form>,
 }
 
 impl Contents {
     pub fn table(schema: Schema, parts: Vec<Part>) -> Self {
-        Self { shape: Shape::Table, schema, parts, blobs: Vec::new() }
+        Self { shape: Shape::Table, schema, parts, ..Self::default() }
     }
 
     pub fn of_blobs(shape: Shape, blobs: Vec<Blob>) -> Self {

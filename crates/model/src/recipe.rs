@@ -9,7 +9,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Body, Step, TableName, Vars, digest};
+use crate::{Step, TableName, Vars, digest};
 
 /// The value of a fact about something that does not exist: an unset variable, a deleted file.
 pub const ABSENT: &str = "absent";
@@ -126,6 +126,8 @@ impl Recipe {
 pub enum Reason {
     NeverBuilt,
     FullRefresh,
+    /// It was asked to run, stale or not.
+    Asked,
     Always(String),
     Changed {
         fact: Fact,
@@ -159,6 +161,7 @@ impl fmt::Display for Reason {
         let (fact, from, to) = match self {
             Reason::NeverBuilt => return f.write_str("never built"),
             Reason::FullRefresh => return f.write_str("full refresh"),
+            Reason::Asked => return f.write_str("asked for by name"),
             Reason::Always(why) => return write!(f, "runs every time: {why}"),
             Reason::Upstream(table) => return write!(f, "input `{table}` is stale"),
             Reason::Changed { fact, from, to } => (fact, from, to),
@@ -214,6 +217,9 @@ pub fn judge<E>(
     published: Option<&Recipe>,
     mut current: impl FnMut(&Fact) -> Result<String, E>,
 ) -> Result<Verdict, E> {
+    if matches!(step.body, crate::Body::Saved) {
+        return Ok(Verdict::Fresh);
+    }
     let Some(published) = published else { return Ok(Verdict::Run(vec![Reason::NeverBuilt])) };
     let mut reasons: Vec<Reason> = step.always.iter().cloned().map(Reason::Always).collect();
     let facts: BTreeSet<&Fact> = declared.keys().chain(published.declared.keys()).collect();
@@ -228,8 +234,7 @@ pub fn judge<E>(
         Reason::Changed { fact, from: Some(_), to: Some(_) } => Some(fact.clone()),
         _ => None,
     };
-    if matches!(step.body, Body::Query(_))
-        && reasons.iter().any(|reason| matches!(changed(reason), Some(Fact::Var(_))))
+    if step.language() == "sql" && reasons.iter().any(|reason| matches!(changed(reason), Some(Fact::Var(_))))
     {
         reasons.retain(|reason| changed(reason) != Some(Fact::Code));
     }

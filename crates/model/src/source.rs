@@ -14,6 +14,8 @@ pub enum Format {
     #[serde(alias = "jsonl", alias = "ndjson")]
     Json,
     Parquet,
+    /// Not rows: the file is kept as it is.
+    Files,
 }
 
 impl Format {
@@ -54,6 +56,9 @@ pub struct ReadOptions {
     pub nulls: Vec<String>,
     /// SQL types by column, in place of inferred ones.
     pub types: IndexMap<String, String>,
+    /// Whether every plain column is text, for a caller that has its own rules.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub all_text: bool,
 }
 
 impl ReadOptions {
@@ -83,7 +88,49 @@ pub struct SourceFile {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Source {
-    /// In name order; never empty.
+    /// In name order; never empty. Those of a table's format are its rows.
     pub files: Vec<SourceFile>,
     pub options: ReadOptions,
+    pub readers: Readers,
+}
+
+/// How the steps that read a source take it.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Readers {
+    pub as_table: bool,
+    pub as_files: bool,
+}
+
+impl Source {
+    pub fn data_files(&self) -> impl Iterator<Item = &SourceFile> {
+        self.files.iter().filter(|file| file.format != Format::Files)
+    }
+
+    /// Whether the files themselves are stored, beside or in place of their rows.
+    pub fn keeps_files(&self) -> bool {
+        self.readers.as_files || self.data_files().next().is_none()
+    }
+
+    /// The files that the stored version depends on.
+    pub fn files_used(&self) -> impl Iterator<Item = &SourceFile> {
+        let all = self.keeps_files();
+        self.files.iter().filter(move |file| all || file.format != Format::Files)
+    }
+}
+
+/// Files that arrive in a folder. Those not read before make a batch.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Load {
+    /// In the order in which they count as having arrived; may be empty.
+    pub files: Vec<SourceFile>,
+    pub options: ReadOptions,
+    /// For each output, a query over [`Load::ROWS`].
+    pub queries: Vec<String>,
+}
+
+impl Load {
+    /// The new files' rows, with two more columns: each row's file, and that file's place among them.
+    pub const ROWS: &str = "incoming";
+    pub const FILE: &str = "__file";
+    pub const ARRIVAL: &str = "__arrival";
 }

@@ -53,6 +53,15 @@ impl Token<'_> {
 
 /// The tokens of `sql`, without white space and comments. An unclosed quote runs to the end.
 pub fn tokens(sql: &str) -> Vec<Token<'_>> {
+    scan(sql, false)
+}
+
+/// The same for Spark, where double quotes hold text and a backslash escapes a quote.
+pub fn spark_tokens(sql: &str) -> Vec<Token<'_>> {
+    scan(sql, true)
+}
+
+fn scan(sql: &str, is_spark: bool) -> Vec<Token<'_>> {
     let mut found = Vec::new();
     let mut start = 0;
     while let Some(first) = sql[start..].chars().next() {
@@ -60,6 +69,10 @@ pub fn tokens(sql: &str) -> Vec<Token<'_>> {
         let (kind, length) = match first {
             '-' if rest.starts_with("--") => (None, through(rest, 2, "\n")),
             '/' if rest.starts_with("/*") => (None, through(rest, 2, "*/")),
+            '\'' | '"' if is_spark => (Some(TokenKind::Literal), escaped_length(rest)),
+            'e' | 'E' if rest[1..].starts_with('\'') => {
+                (Some(TokenKind::Literal), 1 + escaped_length(&rest[1..]))
+            }
             '\'' => (Some(TokenKind::Literal), quoted_length(rest, "'")),
             '"' | '`' => (Some(TokenKind::QuotedName), quoted_length(rest, &rest[..1])),
             '$' if let Some(tag) = dollar_tag(rest) => {
@@ -93,6 +106,14 @@ fn quoted_length(text: &str, quote: &str) -> usize {
         length = through(text, length + 1, quote);
     }
     length
+}
+
+fn escaped_length(text: &str) -> usize {
+    let (bytes, mut at) = (text.as_bytes(), 1);
+    while at < bytes.len() && bytes[at] != bytes[0] {
+        at += if bytes[at] == b'\\' { 2 } else { 1 };
+    }
+    bytes.len().min(at + 1)
 }
 
 fn dollar_tag(text: &str) -> Option<&str> {

@@ -3,10 +3,9 @@
 use std::fmt;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
-use crate::text::line_at;
-use crate::{Check, Error, Facts, Location, Result, Source, Strategy, TableName, Write};
+use crate::{Check, Error, Facts, Form, Load, Location, Query, Result, Source, Strategy, TableName, Write};
 
 #[derive(Clone, Debug)]
 pub struct Step {
@@ -73,11 +72,17 @@ impl Step {
     pub fn accumulates(&self) -> bool {
         self.outputs.iter().any(|output| output.write.strategy.accumulates())
             || self.inputs.iter().any(|input| self.produces(&input.table))
+            || matches!(self.body, Body::Load(_) | Body::Saved)
+    }
+
+    pub fn runtime(&self) -> Option<Runtime> {
+        if let Body::Function(function) = &self.body { Some(function.runtime) } else { None }
     }
 
     pub fn language(&self) -> &'static str {
         match &self.body {
-            Body::Source(_) => "source",
+            Body::Source(_) | Body::Load(_) => "source",
+            Body::Saved => "saved",
             Body::Query(_) => "sql",
             Body::Function(function) => function.language,
         }
@@ -89,12 +94,39 @@ pub struct Output {
     pub table: TableName,
     pub write: Write,
     pub checks: Vec<Check>,
+    /// Statements that change the table before the batch is written to it, and after.
+    pub before: Vec<Statement>,
+    pub after: Vec<Statement>,
+    /// A file outside the store that is kept equal to the published table.
+    pub export: Option<Export>,
 }
 
 impl Output {
     pub fn new(table: TableName) -> Self {
-        Self { table, write: Write::default(), checks: Vec::new() }
+        Self {
+            table,
+            write: Write::default(),
+            checks: Vec::new(),
+            before: Vec::new(),
+            after: Vec::new(),
+            export: None,
+        }
     }
+}
+
+/// SQL for DuckDB that may change the output's own table, and read the step's inputs.
+#[derive(Clone, Debug, Serialize)]
+pub struct Statement {
+    pub text: String,
+    #[serde(skip)]
+    pub location: Location,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Export {
+    pub path: std::path::PathBuf,
+    /// The options of DuckDB's `COPY`, such as `format csv, header true`.
+    pub options: String,
 }
 
 #[derive(Clone, Debug)]
@@ -146,99 +178,17 @@ impl fmt::Display for At {
     }
 }
 
-/// The type in which a step takes an input.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Form {
-    Sql,
-    Pandas,
-    Polars,
-    PolarsLazy,
-    Arrow,
-    ArrowStream,
-}
-
-impl Form {
-    /// The Python classes that a parameter may be annotated with.
-    pub const ANNOTATIONS: [(&str, Form); 5] = [
-        ("pandas.DataFrame", Form::Pandas),
-        ("polars.DataFrame", Form::Polars),
-        ("polars.LazyFrame", Form::PolarsLazy),
-        ("pyarrow.Table", Form::Arrow),
-        ("pyarrow.RecordBatchReader", Form::ArrowStream),
-    ];
-
-    pub fn of_annotation(annotation: &str) -> Result<Form> {
-        let known = Self::ANNOTATIONS.iter().find(|(name, _)| *name == annotation);
-        known.map(|(_, form)| *form).ok_or_else(|| {
-            let permitted = crate::text::listed(Self::ANNOTATIONS.iter().map(|(name, _)| name));
-            Error::project(format!("unsupported input type `{annotation}`"))
-                .hint(format!("use one of {permitted}"))
-        })
-    }
-
-    /// Who takes an input of this form, for messages.
-    pub fn receiver(self) -> &'static str {
-        match self {
-            Form::Sql => "SQL",
-            Form::Pandas => "pandas",
-            Form::Polars | Form::PolarsLazy => "Polars",
-            Form::Arrow | Form::ArrowStream => "Arrow",
-        }
-    }
-
-    /// Whether the whole input is loaded into the worker's memory.
-    pub fn is_eager(self) -> bool {
-        matches!(self, Form::Pandas | Form::Polars | Form::Arrow)
-    }
-
-    /// The Python packages that do the loading, whether or not the step imports them.
-    pub fn packages(self) -> &'static [&'static str] {
-        match self {
-            Form::Sql => &[],
-            Form::Pandas => &["pandas", "pyarrow"],
-            Form::Polars | Form::PolarsLazy => &["polars"],
-            Form::Arrow | Form::ArrowStream => &["pyarrow"],
-        }
-    }
-}
-
 #[derive(Clone, Debug)]
 pub enum Body {
     Source(Source),
+    /// Files that are each read once, and then left to pile up or go.
+    Load(Load),
+    /// A table that a script saved. Nothing builds it, and it is never stale.
+    Saved,
     /// SQL on DuckDB.
     Query(Query),
     /// Code that a worker process runs.
     Function(Function),
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct Query {
-    /// One statement, with templates rendered and no closing semicolon.
-    pub text: String,
-    pub file: String,
-    /// The file's line for each line of `text`. Empty where they are the same.
-    pub lines: Vec<usize>,
-}
-
-impl Query {
-    pub fn locate(&self, offset: usize) -> Location {
-        let line = line_at(&self.text, offset);
-        Location::line(&self.file, self.lines.get(line - 1).copied().unwrap_or(line))
-    }
-}
-
-/// What a query reads, as the engine's parser sees it.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Outline {
-    /// Each table, with the offset at which the query first names it.
-    pub tables: Vec<(TableName, usize)>,
-    /// Why the same inputs may give another result next time, if they may.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub volatile: Option<String>,
-    /// Whether it looks at the list of tables, as `show tables` does.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub reads_catalog: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -256,13 +206,20 @@ pub struct Function {
 #[serde(rename_all = "snake_case")]
 pub enum Runtime {
     Python,
+    /// Python, with a Spark session that starts when it is first used.
+    Spark,
+    R,
+    /// R, with a SparkR session.
+    SparkR,
 }
 
 impl Runtime {
     /// Whether all steps of a run take turns in one worker, because it is costly to start.
     pub fn is_shared(self) -> bool {
-        match self {
-            Runtime::Python => false,
-        }
+        matches!(self, Runtime::Spark | Runtime::SparkR)
+    }
+
+    pub fn is_r(self) -> bool {
+        matches!(self, Runtime::R | Runtime::SparkR)
     }
 }

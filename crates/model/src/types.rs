@@ -72,6 +72,14 @@ impl Type {
     pub const INT32: Type = Type::Int { bits: 32, signed: true };
     pub const INT64: Type = Type::Int { bits: 64, signed: true };
 
+    /// A map as a list of its keys and values.
+    pub fn entries(key: &Type, value: &Type) -> Type {
+        Type::List(Box::new(Type::Struct(vec![
+            Column::new("key", key.clone()),
+            Column::new("value", value.clone()),
+        ])))
+    }
+
     pub fn is_nested(&self) -> bool {
         matches!(self, Type::List(_) | Type::Struct(_) | Type::Map(..))
     }

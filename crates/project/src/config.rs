@@ -11,9 +11,9 @@ use crate::text_file;
 
 pub const FILE: &str = "tablemill.toml";
 
-const SECTIONS: [&str; 4] = ["vars", "sources", "store", "run"];
+const SECTIONS: [&str; 7] = ["vars", "sources", "store", "run", "spark", "aliases", "workbook"];
 /// Sections that are reserved for features which do not exist yet.
-const UNSUPPORTED: [&str; 4] = ["connections", "collections", "aliases", "spark"];
+const UNSUPPORTED: [&str; 2] = ["connections", "collections"];
 
 /// What a command says beside the file.
 #[derive(Clone, Debug, Default)]
@@ -22,6 +22,7 @@ pub struct Overrides {
     /// From the command line. Each is read as the type of the variable that it replaces.
     pub var_texts: Vec<(String, String)>,
     pub vars: Vars,
+    pub only_files: Vec<PathBuf>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -34,7 +35,10 @@ pub struct Config {
     pub jobs: Option<usize>,
     /// How many bytes steps may use together.
     pub memory: Option<u64>,
-    env: Option<String>,
+    pub spark: SparkConfig,
+    /// If not empty, the only files that loads may read.
+    pub only_files: Vec<PathBuf>,
+    pub env: Option<String>,
     text: String,
     sections: Map<String, Value>,
 }
@@ -46,11 +50,18 @@ pub struct StoreConfig {
     pub must_exist: bool,
 }
 
+#[derive(Clone, Debug, Default, serde::Serialize)]
+pub struct SparkConfig {
+    /// A Spark Connect address; without one, Spark runs on this machine.
+    pub remote: Option<String>,
+    pub conf: std::collections::BTreeMap<String, String>,
+}
+
 impl Config {
     /// Reads the project that holds `folder`.
     pub fn load(folder: &Path, overrides: &Overrides) -> Result<Self> {
         let root = find_root(folder)?;
-        let text = text_file::read(&root, FILE)?;
+        let text = if root.join(FILE).exists() { text_file::read(&root, FILE)? } else { String::new() };
         let mut sections = text_file::parse_toml(&text, FILE)?;
         let environments = sections.shift_remove("env").unwrap_or_else(|| Map::new().into());
         let mut config = Self { root, text, sections, env: overrides.env.clone(), ..Self::default() };
@@ -63,6 +74,8 @@ impl Config {
             config.vars.insert(name.clone(), value);
         }
         config.store = config.read_store()?;
+        config.spark = config.read_spark()?;
+        config.only_files.clone_from(&overrides.only_files);
         (config.jobs, config.memory) = config.read_run()?;
         Ok(config)
     }
@@ -115,6 +128,9 @@ impl Config {
             self.check_sections(overlay.as_object().ok_or_else(malformed)?, &["env", name])?;
         }
         let Some(name) = &self.env else { return Ok(()) };
+        if !environments.contains_key(name) && crate::dialects::has_environment(&self.root, name) {
+            return Ok(());
+        }
         let overlay = environments.get(name).and_then(Value::as_object).ok_or_else(|| {
             Error::usage(format!("unknown environment `{name}`")).hint(match environments.is_empty() {
                 true => format!("define it as `[env.{name}]` in `{FILE}`"),
@@ -142,6 +158,39 @@ impl Config {
         })
     }
 
+    fn read_spark(&self) -> Result<SparkConfig> {
+        /// `spark.driver.memory = "8g"`, without quotes around the key, is nested tables to TOML.
+        fn flatten(key: String, value: &Value) -> Vec<(String, String)> {
+            match value {
+                Value::Object(table) => {
+                    table.iter().flat_map(|(name, value)| flatten(format!("{key}.{name}"), value)).collect()
+                }
+                value => vec![(key, value.as_str().map_or_else(|| value.to_string(), str::to_owned))],
+            }
+        }
+        let locate = |key: &str| self.locate(&["spark", key]);
+        let settings = Settings::new(self.section("spark"), &["remote", "conf"], &locate)?;
+        let remote = settings.get::<String>("remote", "\"sc://cluster:15002\"")?;
+        if remote.as_ref().is_some_and(|address| !address.starts_with("sc://")) {
+            return Err(Error::project("`remote` must be a Spark Connect address")
+                .hint("write it like `sc://cluster:15002`")
+                .at(&locate("remote")));
+        }
+        let conf: Map<String, Value> =
+            settings.get("conf", "{ \"spark.driver.memory\" = \"8g\" }")?.unwrap_or_default();
+        Ok(SparkConfig {
+            remote,
+            conf: conf.iter().flat_map(|(key, value)| flatten(key.clone(), value)).collect(),
+        })
+    }
+
+    /// The table that `[aliases]` gives for a path or a resource identifier, or else the table of that name.
+    pub fn aliased(&self, name: &str) -> tablemill_model::TableName {
+        tablemill_model::TableName::new(
+            self.section("aliases").get(name).and_then(Value::as_str).unwrap_or(name),
+        )
+    }
+
     fn read_run(&self) -> Result<(Option<usize>, Option<u64>)> {
         let locate = |key: &str| self.locate(&["run", key]);
         let settings = Settings::new(self.section("run"), &["jobs", "memory"], &locate)?;
@@ -156,7 +205,13 @@ fn find_root(folder: &Path) -> Result<PathBuf> {
     let start = folder
         .canonicalize()
         .map_err(|error| Error::usage(format!("cannot open `{}`: {error}", folder.display())))?;
-    let root = start.ancestors().find(|folder| folder.join(FILE).is_file());
+    let marked = |folder: &&Path| folder.join(FILE).is_file();
+    let root = start.ancestors().find(|folder| marked(folder) || crate::dialects::is_project(folder));
+    // A dialect's folder may be one part of a larger project.
+    let root = root.map(|root| {
+        root.ancestors().find(marked).filter(|_| crate::dialects::may_be_nested(root)).unwrap_or(root)
+    });
+    let root = root.or_else(|| crate::dialects::holds_projects(&start).then_some(&*start));
     root.map(Path::to_owned).ok_or_else(|| {
         Error::usage(format!("no `{FILE}` in `{}` or above it", start.display()))
             .hint("start a project with `tablemill init`, or pick one with `-C DIR`")

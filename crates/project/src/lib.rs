@@ -5,16 +5,23 @@
 //! is asked of an [`Inspector`], which caches the answers.
 
 pub mod config;
+pub mod connections;
 mod depends;
+pub mod dialects;
 mod header;
 mod python;
+mod r;
 mod sources;
+mod spark;
 mod sql;
 mod tables;
 mod template;
 mod text_file;
+pub mod unit_tests;
 
-use tablemill_model::{Error, Graph, Location, Outline, Problem, Query, Result, Step, TableName};
+use tablemill_model::{
+    Body, Error, Graph, Location, Outline, Problem, Query, Result, Runtime, Step, TableName,
+};
 
 pub use config::{Config, Overrides};
 pub use python::Discovery;
@@ -23,8 +30,17 @@ pub trait Inspector {
     /// What a query reads.
     fn outline(&self, query: &Query) -> Result<Outline>;
 
-    /// Imports a Python file in a worker, with the named adapter module, and describes its steps.
-    fn discover(&self, adapter: &str, file: &str) -> Result<Discovery>;
+    /// Has a worker read a file and describe its steps. `adapter` is the module that does so.
+    fn discover(&self, runtime: Runtime, adapter: &str, file: &str) -> Result<Discovery>;
+
+    /// What a function in a Python module gives, which must follow from its arguments alone.
+    fn call(&self, module: &str, function: &str, arguments: serde_json::Value) -> Result<serde_json::Value>;
+
+    /// The published tables that scripts saved, and no step builds.
+    fn saved_tables(&self) -> Vec<TableName>;
+
+    /// Tells the user of something that does not keep the project from running.
+    fn note(&self, note: &str);
 
     /// The digest of a file's bytes; the path is absolute, or relative to the project.
     fn digest(&self, path: &str) -> Result<String>;
@@ -32,7 +48,15 @@ pub trait Inspector {
 
 pub fn load(config: &Config, inspector: &dyn Inspector) -> Result<Graph> {
     let mut loader = Loader { config, inspector, steps: Vec::new(), problems: Vec::new() };
-    tables::load(&mut loader)?;
+    let unclaimed = tables::load(&mut loader)?;
+    dialects::load(&mut loader)?;
+    sources::link(&mut loader, unclaimed)?;
+    for table in inspector.saved_tables() {
+        let is_broken = loader.problems.iter().any(|problem| problem.tables.contains(&table));
+        if !is_broken && !loader.steps.iter().any(|step| step.produces(&table)) {
+            loader.steps.push(Step::new(table, Body::Saved, Location::file("a script")));
+        }
+    }
     Ok(Graph::new(loader.steps, loader.problems))
 }
 

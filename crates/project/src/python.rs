@@ -56,7 +56,14 @@ struct Parameter {
 
 /// `collection` is `None` for a file directly under `tables/`, which can only be a helper.
 pub(crate) fn load(loader: &mut Loader, file: &str, collection: Option<&str>) -> Result<()> {
-    let found = match loader.inspector.discover(ADAPTER, file) {
+    // Importing it may start Spark, which its steps can then go on using.
+    let names_spark = std::fs::read(loader.config.root.join(file))
+        .is_ok_and(|code| String::from_utf8_lossy(&code).contains("pyspark"));
+    let found = match loader.inspector.discover(
+        if names_spark { Runtime::Spark } else { Runtime::Python },
+        ADAPTER,
+        file,
+    ) {
         Ok(discovery) => discovery.found,
         Err(error) => return loader.report(error.at(&Location::file(file)), &[]),
     };
@@ -119,12 +126,10 @@ fn step(
         "occurrence": transform.occurrence,
         "contexts": contexts,
     });
-    let mut step = found.step(
-        loader,
-        table,
-        Function { runtime: Runtime::Python, language: "python", entry },
-        origin,
-    )?;
+    let uses_spark = found.packages.iter().any(|package| package == "pyspark")
+        || inputs.iter().any(|input| input.form == Form::Spark);
+    let runtime = if uses_spark { Runtime::Spark } else { Runtime::Python };
+    let mut step = found.step(loader, table, Function { runtime, language: "python", entry }, origin)?;
     step.always = inputs.is_empty().then(|| "it has no inputs".to_owned());
     step.inputs = inputs;
     loader.apply(&options, &mut step)?;

@@ -1,11 +1,13 @@
 //! Steps that read data files: found under `tables/`, or declared in `[sources]`.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value};
 use tablemill_model::options::Settings;
+use tablemill_model::source::Readers;
 use tablemill_model::{
-    Body, Error, Format, Location, ReadOptions, Result, Source, SourceFile, Step, TableName,
+    Body, Error, Form, Format, Location, ReadOptions, Result, Source, SourceFile, Step, TableName,
 };
 
 use crate::depends::matching;
@@ -50,12 +52,15 @@ pub(crate) fn files_below(folder: &Path) -> Result<Vec<PathBuf>> {
     Ok(files)
 }
 
-pub(crate) fn load(loader: &mut Loader, mut found: Vec<Found>) -> Result<()> {
+pub(crate) fn load(loader: &mut Loader, mut found: Vec<Found>, loose: &mut Vec<Found>) -> Result<()> {
     let config = loader.config;
     for (name, entry) in declared(config.section("sources")) {
         let table = TableName::new(&name);
         let location = config.locate(&["sources", &name]);
-        let local = found.iter().position(|found| found.table == table).map(|at| found.remove(at));
+        let take = |from: &mut Vec<Found>| {
+            from.iter().position(|found| found.table == table).map(|at| from.remove(at))
+        };
+        let local = take(&mut found).or_else(|| take(loose));
         let step = declared_step(config, &table, entry, local, &location);
         // A data file that `path` names is that table, and not a second one under its own name.
         if let Ok(Step { body: Body::Source(source), .. }) = &step {
@@ -73,6 +78,31 @@ pub(crate) fn load(loader: &mut Loader, mut found: Vec<Found>) -> Result<()> {
             &[table],
             &location,
         )?;
+    }
+    Ok(())
+}
+
+/// Tells each source how its readers take it, and makes sources of the `loose` files that steps name.
+pub(crate) fn link(loader: &mut Loader, loose: Vec<Found>) -> Result<()> {
+    let mut readers: HashMap<TableName, Readers> = HashMap::new();
+    for input in loader.steps.iter().flat_map(|step| &step.inputs) {
+        let readers = readers.entry(input.table.clone()).or_default();
+        *(if input.form == Form::Files { &mut readers.as_files } else { &mut readers.as_table }) = true;
+    }
+    for Found { table, path, files } in loose {
+        if readers.contains_key(&table) && !loader.steps.iter().any(|step| step.produces(&table)) {
+            let location = Location::file(loader.config.shown(&path));
+            loader.add(
+                step(loader.config, &table, &path, &files, ReadOptions::default(), &location),
+                &[table],
+                &location,
+            )?;
+        }
+    }
+    for step in &mut loader.steps {
+        if let Body::Source(source) = &mut step.body {
+            source.readers = readers.get(&step.outputs[0].table).copied().unwrap_or_default();
+        }
     }
     Ok(())
 }
@@ -152,7 +182,7 @@ pub(crate) fn read_options(settings: &Settings) -> Result<ReadOptions> {
             character => Ok(character),
         };
     Ok(ReadOptions {
-        format: settings.choice("format", &["csv", "tsv", "json", "jsonl", "parquet"])?,
+        format: settings.choice("format", &["csv", "tsv", "json", "jsonl", "parquet", "files"])?,
         delimiter: character("delimiter", "\";\"", |character| {
             character.is_ascii() && !"\"\r\n".contains(*character)
         })?,
@@ -164,6 +194,7 @@ pub(crate) fn read_options(settings: &Settings) -> Result<ReadOptions> {
         timestamp_format: settings.get("timestamp_format", "\"%d/%m/%Y %H:%M\"")?,
         nulls: settings.list("nulls", "[\"NA\"]")?,
         types: settings.get("types", "{ zip = \"text\" }")?.unwrap_or_default(),
+        all_text: false,
     })
 }
 
@@ -179,17 +210,15 @@ pub(crate) fn step(
     let file = |path: &PathBuf| {
         let name = path.strip_prefix(base).ok().filter(|name| !name.as_os_str().is_empty());
         let name = name.map_or_else(|| name_of(path), Path::to_string_lossy).into_owned();
-        Some(SourceFile {
-            format: options.format.or(format_of(path))?,
-            path: path.clone(),
-            name,
-            shown: config.shown(path),
-        })
+        let format = options.format.or(format_of(path)).unwrap_or(Format::Files);
+        SourceFile { format, path: path.clone(), name, shown: config.shown(path) }
     };
-    let files: Vec<SourceFile> = paths.iter().filter_map(file).collect();
-    if files.is_empty() {
-        return Err(Error::project(format!("the source `{table}` has no data files"))
-            .hint("their names end in .csv, .tsv, .json, .jsonl or .parquet, or `format` under `[sources]` says what they are"));
+    if options.format != Some(Format::Files) && base.join("_delta_log").is_dir() {
+        return Err(Error::project(format!(
+            "the folder of `{table}` is a Delta table, and not all of its files hold current rows"
+        ))
+        .hint("read it through a connection"));
     }
-    Ok(Step::new(table.clone(), Body::Source(Source { files, options }), origin.clone()))
+    let source = Source { files: paths.iter().map(file).collect(), options, readers: Readers::default() };
+    Ok(Step::new(table.clone(), Body::Source(source), origin.clone()))
 }

@@ -13,44 +13,63 @@ pub(crate) fn step(loader: &Loader, templates: &Templates, table: &TableName, fi
     let locate = |key: &str| header.locate(key);
     let options = StepOptions::new(&header.values, &locate)?;
     options.refuse("outputs", "a query makes one table, which is named after its file")?;
-    if options.choice::<String>("engine", &["duckdb"])?.is_some_and(|engine| engine != "duckdb") {
-        return Err(options.invalid("engine", "\"duckdb\""));
-    }
+    let engine = options.choice("engine", &["duckdb", "spark"])?.unwrap_or_default();
 
     let rendered = templates.render(file, &header.body)?;
-    let query = Query {
-        text: without_terminator(&rendered.text).to_owned(),
-        file: file.to_owned(),
-        lines: rendered.lines,
-    };
-    if query.text.is_empty() {
-        return Err(Error::project("the file holds no query").hint("write a `select` in it"));
-    }
-    let outline = loader.inspector.outline(&query)?;
-
-    let mut step = Step::new(table.clone(), Body::Query(query.clone()), Location::file(file));
-    step.facts = rendered.facts;
-    step.facts.insert(Fact::Code, digest::of_bytes(query.text.trim_start()));
-    step.packages = vec!["duckdb".to_owned()];
-    step.always =
-        outline.volatile.or_else(|| outline.reads_catalog.then(|| "it reads the list of tables".to_owned()));
     let mut aliases = Vec::new();
     for named in options.inputs()? {
         if named.form.is_some() {
             return Err(Error::project("`as` cannot be used here: SQL takes every input as a table")
                 .at(&locate("inputs")));
         }
-        aliases.push(TableName::new(&named.alias));
-        let location = locate("inputs");
-        step.inputs.push(Input {
+        aliases.push(Input {
             alias: Some(named.alias),
             table: named.table,
             at: named.at,
             form: Form::Sql,
-            location,
+            location: locate("inputs"),
         });
     }
-    for (table, offset) in outline.tables.into_iter().filter(|(table, _)| !aliases.contains(table)) {
+    let query = Query { text: rendered.text, file: file.to_owned(), lines: rendered.lines };
+    let mut step = query_step(loader, table, query, engine, aliases)?;
+    step.facts.extend(rendered.facts);
+    loader.apply(&options, &mut step)?;
+    Ok(step)
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Engine {
+    #[default]
+    Duckdb,
+    Spark,
+}
+
+/// A step that runs `query`. Its inputs are `aliases`, and the other tables that the query names.
+pub(crate) fn query_step(
+    loader: &Loader,
+    table: &TableName,
+    mut query: Query,
+    engine: Engine,
+    aliases: Vec<Input>,
+) -> Result<Step> {
+    if without_terminator(&query.text).is_empty() {
+        return Err(Error::project("the file holds no query").hint("write a `select` in it"));
+    }
+    if engine == Engine::Spark {
+        return Ok(crate::spark::query_step(table, &query, aliases));
+    }
+    query.text.truncate(without_terminator(&query.text).len());
+    let outline = loader.inspector.outline(&query)?;
+    let mut step = Step::new(table.clone(), Body::Query(query.clone()), Location::file(&query.file));
+    step.facts.insert(Fact::Code, digest::of_bytes(query.text.trim_start()));
+    step.packages = vec!["duckdb".to_owned()];
+    step.always =
+        outline.volatile.or_else(|| outline.reads_catalog.then(|| "it reads the list of tables".to_owned()));
+    let is_alias = |table: &TableName| {
+        aliases.iter().flat_map(|input| &input.alias).any(|alias| TableName::new(alias) == *table)
+    };
+    for (table, offset) in outline.tables.into_iter().filter(|(table, _)| !is_alias(table)) {
         step.inputs.push(Input {
             alias: None,
             table,
@@ -59,6 +78,6 @@ pub(crate) fn step(loader: &Loader, templates: &Templates, table: &TableName, fi
             location: query.locate(offset),
         });
     }
-    loader.apply(&options, &mut step)?;
+    step.inputs.splice(..0, aliases);
     Ok(step)
 }

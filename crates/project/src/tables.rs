@@ -1,13 +1,13 @@
 //! The native layout: `tables/<collection>/<table>`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use tablemill_model::{Error, Format, Location, Result, TableName};
 
 use crate::sources::{self, Found, files_below, format_of};
 use crate::template::Templates;
-use crate::{Loader, python, sql};
+use crate::{Loader, python, r, sql};
 
 pub(crate) const FOLDER: &str = "tables";
 
@@ -27,11 +27,18 @@ fn language_of(path: &Path) -> Option<Language> {
     }
 }
 
-pub(crate) fn load(loader: &mut Loader) -> Result<()> {
+/// Gives the loose files that are neither code nor data. Each is a source only if a step names it.
+pub(crate) fn load(loader: &mut Loader) -> Result<Vec<Found>> {
     let folder = loader.config.root.join(FOLDER);
     let files = if folder.is_dir() { files_below(&folder)? } else { Vec::new() };
     let templates = Templates::load(loader)?;
     let mut data: BTreeMap<PathBuf, Found> = BTreeMap::new();
+    let code: BTreeSet<PathBuf> = files
+        .iter()
+        .filter(|path| language_of(path).is_some())
+        .flat_map(|path| path.ancestors())
+        .map(Path::to_owned)
+        .collect();
     for path in files {
         let file = loader.config.shown(&path);
         let location = Location::file(&file);
@@ -41,7 +48,7 @@ pub(crate) fn load(loader: &mut Loader) -> Result<()> {
             (_, Some(Language::Python))
                 if stem == "conftest" || stem.starts_with("test_") && parts.contains(&"tests") => {}
             ([_], Some(Language::Python)) => python::load(loader, &file, None)?,
-            ([name], language) if language.is_some() || format_of(&path).is_some() => {
+            ([name], language) if language == Some(Language::Sql) || format_of(&path).is_some() => {
                 let error = Error::project("this file is in no collection")
                     .hint(format!("move it to `tables/<collection>/{name}`"));
                 loader.report(error.at(&location), &[])?;
@@ -53,13 +60,18 @@ pub(crate) fn load(loader: &mut Loader) -> Result<()> {
             }
             ([collection, _, ..], Some(Language::Python)) => python::load(loader, &file, Some(collection))?,
             ([collection, _, ..], Some(Language::R)) => {
-                let error = Error::project("R steps are not supported in this version");
-                loader.report(error.at(&location), &[TableName::within(collection, &stem)])?;
+                let table = TableName::within(collection, &stem);
+                if let Some(step) = r::step(loader, &table, &file).transpose() {
+                    loader.add(step, &[table], &location)?;
+                }
             }
-            ([collection, entry, ..], None) if format_of(&path).is_some() => {
+            ([collection, entry, rest @ ..], None) => {
                 // Spark writes a folder called `events.parquet`.
-                let table =
-                    TableName::within(collection, Format::of_file(entry).map_or(entry, |(_, stem)| stem));
+                let table = TableName::within(
+                    collection,
+                    Format::of_file(entry)
+                        .map_or(if rest.is_empty() { &stem } else { entry }, |(_, stem)| stem),
+                );
                 let base = folder.join(collection).join(entry);
                 data.entry(base.clone())
                     .or_insert_with(|| Found { table, path: base, files: Vec::new() })
@@ -69,5 +81,28 @@ pub(crate) fn load(loader: &mut Loader) -> Result<()> {
             _ => {}
         }
     }
-    sources::load(loader, data.into_values().collect())
+    for empty in table_folders(&folder).filter(|path| !data.contains_key(path) && !code.contains(path)) {
+        let name = |path: Option<&Path>| {
+            path.and_then(Path::file_name).unwrap_or_default().to_string_lossy().into_owned()
+        };
+        let table = TableName::within(&name(empty.parent()), &name(Some(&empty)));
+        let error = Error::project(format!("the folder of `{table}` has no files"))
+            .hint("put its files back, or remove the folder to retire the table");
+        loader.report(error.at(&Location::file(loader.config.shown(&empty))), &[table])?;
+    }
+    let is_source = |found: &Found| {
+        found.files.iter().any(|file| format_of(file).is_some())
+            || (found.path.is_dir() && !code.contains(&found.path))
+    };
+    let (found, mut loose): (Vec<Found>, Vec<Found>) = data.into_values().partition(is_source);
+    sources::load(loader, found, &mut loose)?;
+    Ok(loose)
+}
+
+/// The folders that could each be a table.
+fn table_folders(tables: &Path) -> impl Iterator<Item = PathBuf> {
+    let walk = walkdir::WalkDir::new(tables).max_depth(2).sort_by_file_name().into_iter();
+    let entries =
+        walk.filter_entry(|entry| !sources::is_passed_over(&entry.file_name().to_string_lossy())).flatten();
+    entries.filter(|entry| entry.depth() == 2 && entry.file_type().is_dir()).map(walkdir::DirEntry::into_path)
 }

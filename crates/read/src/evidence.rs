@@ -79,12 +79,25 @@ impl Columns {
         Ok(())
     }
 
-    /// Keeps each column at least as wide as an earlier version had it.
+    /// Keeps each column's spelling from an earlier version, and its type at least as wide.
     pub fn carry_over(&mut self, earlier: &Columns) {
-        for (name, evidence) in &mut self.0 {
-            if let Some(merged) = earlier.find(name).and_then(|(_, earlier)| evidence.merge(earlier)) {
-                *evidence = merged;
+        let carried = |(name, evidence): (&str, &Evidence)| match earlier.find(name) {
+            Some((name, earlier)) => {
+                (name.to_owned(), earlier.merge(evidence).unwrap_or_else(|| evidence.clone()))
             }
+            None => (name.to_owned(), evidence.clone()),
+        };
+        self.0 = self.iter().map(carried).collect();
+    }
+
+    /// Drops what is known of plain values, so that they stay as they are written.
+    pub(crate) fn take_as_text(&mut self) {
+        for evidence in self
+            .0
+            .values_mut()
+            .filter(|evidence| matches!(evidence, Evidence::Nothing | Evidence::Scalars(_)))
+        {
+            *evidence = Evidence::Scalars(Scalars::default());
         }
     }
 

@@ -64,8 +64,12 @@ impl Reader<'_> {
             Format::Csv | Format::Tsv => csv_rows::survey(self, session, file, &mut notes),
             Format::Json => json::survey(self, session.limit(), file),
             Format::Parquet => self.survey_parquet(session, file),
+            Format::Files => Err(Error::internal("a file that holds no rows was surveyed")),
         };
         let (mut columns, rows) = surveyed.map_err(|error| error.at(&location))?;
+        if self.options.all_text {
+            columns.take_as_text();
+        }
         let mut folders = IndexMap::new();
         for (key, value) in file.name.rsplit('/').skip(1).filter_map(|folder| folder.split_once('=')) {
             if columns.find(key).is_none() {

@@ -12,6 +12,7 @@ pub struct NewBuild {
     pub recipe: Recipe,
     pub state: Option<String>,
     pub warnings: Vec<Error>,
+    pub plots: Option<VersionId>,
     pub tables: Vec<(TableName, VersionId)>,
 }
 
@@ -21,6 +22,8 @@ pub struct NewCommit<'a> {
     pub run: Option<&'a str>,
     pub message: &'a str,
     pub builds: Vec<NewBuild>,
+    /// Tables to put back as an earlier commit had them, with their state.
+    pub restore: Vec<(TableName, Entry)>,
     pub retire: Vec<TableName>,
 }
 
@@ -60,7 +63,7 @@ pub struct TableVersion {
 const COMMITS: &str = "select c.id, p.id, c.branch, c.run, c.time, c.message from commits c left join commits p on p.seq = c.parent";
 
 const VERSIONS: &str = "
-    select e.name, c.id, c.time, e.version, v.rows, e.retired, e.origin != e.id, p.version is null,
+    select e.name, c.id, c.time, e.version, iif(v.removed, null, v.rows), e.retired, e.origin != e.id, p.version is null,
            v.extends is p.version
     from entries e
     join commits c on c.seq = e.committed
@@ -73,12 +76,20 @@ impl Store {
         self.durably(|catalog| {
             let (id, seq) = open_commit(catalog, commit)?;
             for build in &commit.builds {
-                let sql = "insert into builds (recipe, warnings, state) values (?, ?, ?)";
-                catalog.run(sql, params![Json(&build.recipe), Json(&build.warnings), build.state])?;
+                let sql = "insert into builds (recipe, warnings, state, plots) values (?, ?, ?, ?)";
+                catalog.run(
+                    sql,
+                    params![Json(&build.recipe), Json(&build.warnings), build.state, build.plots],
+                )?;
                 let build_id = catalog.last_insert_rowid();
                 for (table, version) in &build.tables {
                     add_entry(catalog, commit.branch, seq, table, Some((version, build_id)))?;
+                    catalog.run("update batches set pending = null where pending = ?", [table.as_str()])?;
+                    catalog.run("update results set pending = null where pending = ?", [table.as_str()])?;
                 }
+            }
+            for (table, entry) in &commit.restore {
+                add_entry(catalog, commit.branch, seq, table, Some((&entry.version, entry.build.id)))?;
             }
             commit.retire.iter().try_for_each(|table| add_entry(catalog, commit.branch, seq, table, None))?;
             Ok(id)
@@ -124,7 +135,7 @@ impl Store {
 }
 
 /// Adds the commit and moves its branch to it. Gives its id and its place in the catalog.
-pub(crate) fn open_commit(catalog: &Connection, commit: &NewCommit<'_>) -> rusqlite::Result<(String, i64)> {
+fn open_commit(catalog: &Connection, commit: &NewCommit<'_>) -> rusqlite::Result<(String, i64)> {
     let id = new_id();
     catalog.run(
         "insert into commits (id, parent, branch, run, time, message)
@@ -137,7 +148,7 @@ pub(crate) fn open_commit(catalog: &Connection, commit: &NewCommit<'_>) -> rusql
 }
 
 /// Points a table at a version and a build or, given none, retires it.
-pub(crate) fn add_entry(
+fn add_entry(
     catalog: &Connection,
     branch: &str,
     commit: i64,

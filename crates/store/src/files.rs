@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 use std::io::Read;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use tablemill_model::{Blob, Contents, Error, Limit, Part, Result, digest};
 
@@ -17,7 +16,6 @@ pub(crate) const SCRATCH: &str = "tmp-tablemill";
 pub struct Scratch {
     folder: tempfile::TempDir,
     data: PathBuf,
-    names: AtomicU64,
 }
 
 impl Store {
@@ -37,7 +35,7 @@ impl Store {
 
     fn scratch_in(&self, parent: &Path) -> Result<Scratch> {
         let folder = tempfile::Builder::new().prefix("tablemill-").tempdir_in(parent)?;
-        Ok(Scratch { folder, data: self.data.clone(), names: AtomicU64::new(0) })
+        Ok(Scratch { folder, data: self.data.clone() })
     }
 
     /// Whether a path names one of the store's own files, and not a scratch file.
@@ -48,12 +46,18 @@ impl Store {
     /// Moves the scratch files of `contents` into place, durably.
     pub(crate) fn settle(&self, contents: &mut Contents) -> Result<()> {
         let mut folders = BTreeSet::new();
-        let parts = contents.parts.iter_mut().map(|part| (&mut part.path, ".parquet"));
-        for (path, ending) in parts.chain(contents.blobs.iter_mut().map(|blob| (&mut blob.path, ".blob"))) {
+        let parts = contents.parts.iter_mut().map(|part| (&mut part.path, ".parquet".to_owned()));
+        // Libraries tell a file's format from its ending.
+        let ending = |name: &str| {
+            Path::new(name).extension().map(|ending| format!(".{}", ending.display())).unwrap_or_default()
+        };
+        for (path, ending) in
+            parts.chain(contents.blobs.iter_mut().map(|blob| (&mut blob.path, ending(&blob.name))))
+        {
             if self.is_settled(path) {
                 continue;
             }
-            let id = new_id();
+            let id = id_of(Path::new(path)).map_or_else(new_id, str::to_owned);
             let folder = self.path(&id[..2]);
             if !folder.exists() {
                 fs_err::create_dir_all(&folder)?;
@@ -78,16 +82,20 @@ impl Store {
 }
 
 impl Scratch {
-    /// A path that nothing has yet.
+    /// A path that nothing has yet. A part keeps this name in the store.
     pub fn path(&self, ending: &str) -> PathBuf {
-        self.folder.path().join(format!("{}{ending}", self.names.fetch_add(1, Ordering::Relaxed)))
+        self.folder.path().join(new_id() + ending)
     }
 
     pub fn part(&self, path: &Path, rows: u64) -> Result<Part> {
         Ok(Part { path: self.relative(path)?, rows, bytes: fs_err::metadata(path)?.len() })
     }
 
+    /// Takes over a file in this folder.
     pub fn blob(&self, name: &str, path: &Path, limit: &Limit) -> Result<Blob> {
+        // Renamed, since its own name may be anything, even that of a file which the store has.
+        let (given, path) = (path, &self.path(""));
+        fs_err::rename(given, path)?;
         let (bytes, digest) = (fs_err::metadata(path)?.len(), digest_file(path, limit)?);
         Ok(Blob { name: name.to_owned(), path: self.relative(path)?, bytes, digest })
     }
@@ -98,6 +106,12 @@ impl Scratch {
         text.map(str::to_owned)
             .ok_or_else(|| Error::system(format!("the path `{}` is not UTF-8", path.display())))
     }
+}
+
+/// The id in the name of a file that the store named.
+pub(crate) fn id_of(path: &Path) -> Option<&str> {
+    let stem = path.file_name()?.to_str()?.split('.').next()?;
+    (stem.len() == 16 && stem.bytes().all(|byte| byte.is_ascii_hexdigit())).then_some(stem)
 }
 
 pub fn digest_file(path: &Path, limit: &Limit) -> Result<String> {

@@ -11,9 +11,11 @@
 //! crash at any point leaves the last commit whole. One writer holds [`WriteLock`]; readers take
 //! a [`Snapshot`] and never wait.
 
+mod branches;
 mod catalog;
 mod commits;
 mod files;
+mod gc;
 mod locks;
 mod runs;
 mod snapshot;
@@ -25,9 +27,13 @@ use std::sync::Mutex;
 
 use tablemill_model::{Error, Result};
 
+use catalog::Queries;
+
+pub use branches::Branch;
 pub use catalog::FORMAT_VERSION;
 pub use commits::{Change, Commit, NewBuild, NewCommit, TableVersion};
 pub use files::{Scratch, digest_file};
+pub use gc::Collected;
 pub use locks::{ReadLock, WriteLock};
 pub use runs::{LogLine, RunLog, RunRecord};
 pub use snapshot::{Build, Entry, Snapshot};
@@ -48,11 +54,13 @@ impl Store {
         if !Self::exists(root) {
             prepare_folder(root)?;
         }
-        Ok(Self {
-            catalog: Mutex::new(catalog::open(root)?),
-            data: data.map_or_else(|| root.join("data"), Path::to_owned),
-            root: root.to_owned(),
-        })
+        let catalog = Mutex::new(catalog::open(root)?);
+        let mut store = Self { catalog, data: root.join("data"), root: root.to_owned() };
+        if let Some(shared) = data {
+            let id = store.with(|catalog| catalog.value::<String>("select id from identity", []))?;
+            store.data = shared.join(id.unwrap_or_default());
+        }
+        Ok(store)
     }
 
     pub fn exists(root: &Path) -> bool {

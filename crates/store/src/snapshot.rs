@@ -14,6 +14,8 @@ pub struct Build {
     pub id: i64,
     pub recipe: Recipe,
     pub warnings: Vec<Error>,
+    /// A version that holds the plots that the step drew, as files.
+    pub plots: Option<VersionId>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -50,7 +52,7 @@ impl Snapshot {
 /// Follows a `with` clause that defines `chosen (entry)`.
 const ENTRIES: &str = "
     select e.name, e.id, e.version, coalesce(v.rows, 0), coalesce(v.bytes, 0), e.build, b.recipe, b.warnings,
-           e.retired, c.time
+           e.retired, c.time, b.plots
     from chosen
     cross join entries e on e.id = chosen.entry
     cross join builds b on b.id = e.build
@@ -59,8 +61,12 @@ const ENTRIES: &str = "
     left join versions v on v.id = e.version";
 
 fn entry(row: &Row) -> rusqlite::Result<(TableName, Entry)> {
-    let build =
-        Build { id: row.get(5)?, recipe: row.get::<_, Json<_>>(6)?.0, warnings: row.get::<_, Json<_>>(7)?.0 };
+    let build = Build {
+        id: row.get(5)?,
+        recipe: row.get::<_, Json<_>>(6)?.0,
+        warnings: row.get::<_, Json<_>>(7)?.0,
+        plots: row.get(10)?,
+    };
     let entry = Entry {
         id: row.get(1)?,
         version: row.get(2)?,

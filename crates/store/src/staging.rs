@@ -2,7 +2,7 @@
 
 use rusqlite::params;
 use serde::{Deserialize, Serialize};
-use tablemill_model::{Fact, Result, VersionId, Write};
+use tablemill_model::{Fact, Result, TableName, VersionId, Write};
 
 use crate::catalog::{Json, Queries};
 use crate::{Store, now};
@@ -20,12 +20,22 @@ pub struct Batch {
     pub writes: Vec<(usize, Write)>,
     pub observed: Vec<(Fact, String)>,
     pub state: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub plots: Option<VersionId>,
+}
+
+impl Batch {
+    pub(crate) fn held(&self) -> impl Iterator<Item = &VersionId> {
+        self.versions.iter().flatten().chain(&self.plots)
+    }
 }
 
 impl Store {
-    pub fn stage_batch(&self, fingerprint: &str, batch: &Batch) -> Result<()> {
-        let sql = "insert into batches (fingerprint, batch, created) values (?, ?, ?)";
-        self.with(|catalog| catalog.run(sql, params![fingerprint, Json(batch), now()]).map(drop))
+    pub fn stage_batch(&self, step: &TableName, fingerprint: &str, batch: &Batch) -> Result<()> {
+        let sql = "insert into batches (fingerprint, batch, created, pending) values (?, ?, ?, ?)";
+        self.with(|catalog| {
+            catalog.run(sql, params![fingerprint, Json(batch), now(), step.as_str()]).map(drop)
+        })
     }
 
     /// The latest first.
@@ -36,9 +46,10 @@ impl Store {
         })
     }
 
-    pub fn stage_result(&self, fingerprint: &str, version: &str) -> Result<()> {
-        let sql = "insert or replace into results (fingerprint, version, created) values (?, ?, ?)";
-        self.with(|catalog| catalog.run(sql, params![fingerprint, version, now()]).map(drop))
+    pub fn stage_result(&self, table: &TableName, fingerprint: &str, version: &str) -> Result<()> {
+        let sql =
+            "insert or replace into results (fingerprint, version, created, pending) values (?, ?, ?, ?)";
+        self.with(|catalog| catalog.run(sql, params![fingerprint, version, now(), table.as_str()]).map(drop))
     }
 
     pub fn staged_result(&self, fingerprint: &str) -> Result<Option<VersionId>> {

@@ -22,15 +22,43 @@ impl Store {
 
     /// The version, unless `gc` has removed it.
     pub fn find_version(&self, id: &str) -> Result<Option<Version>> {
+        self.read_version(id, false)
+    }
+
+    /// What a version held, though its files may be gone.
+    pub fn version_record(&self, id: &str) -> Result<Option<Version>> {
+        self.read_version(id, true)
+    }
+
+    fn read_version(&self, id: &str, or_removed: bool) -> Result<Option<Version>> {
         self.with(|catalog| {
-            catalog.first("select contents, extends from versions where id = ?", [id], |row| {
-                Ok(Version { id: id.to_owned(), contents: row.get::<_, Json<_>>(0)?.0, extends: row.get(1)? })
-            })
+            catalog.first(
+                "select contents, extends from versions where id = ? and removed <= ?",
+                params![id, or_removed],
+                |row| {
+                    Ok(Version {
+                        id: id.to_owned(),
+                        contents: row.get::<_, Json<_>>(0)?.0,
+                        extends: row.get(1)?,
+                    })
+                },
+            )
         })
     }
 
     pub fn version(&self, id: &str) -> Result<Version> {
         self.find_version(id)?.ok_or_else(|| Error::usage(format!("version {id} has been removed by `gc`")))
+    }
+
+    /// The version that the file at `target` was last written from.
+    pub fn exported(&self, target: &str) -> Result<Option<VersionId>> {
+        self.with(|catalog| catalog.value("select version from exports where target = ?", [target]))
+    }
+
+    pub fn note_export(&self, target: &str, version: &str) -> Result<()> {
+        self.with(|catalog| {
+            catalog.run("insert or replace into exports values (?, ?)", [target, version]).map(drop)
+        })
     }
 
     /// The number of rows in `ancestor`, if they are the first rows of `version`.

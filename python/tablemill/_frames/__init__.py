@@ -4,6 +4,7 @@ The engine has decided each column's type before a file gets here, and checks wh
 A library is imported only when a step takes or returns one of its frames.
 """
 
+from pathlib import Path
 from typing import Any
 
 from tablemill import _core
@@ -11,12 +12,21 @@ from tablemill import _core
 Handed = dict[str, Any]
 """An input, as the engine describes it."""
 
-_SHORT_NAMES = {"pandas": "pandas.DataFrame", "polars": "polars.DataFrame", "arrow": "pyarrow.Table"}
+_SHORT_NAMES = {
+    "pandas": "pandas.DataFrame",
+    "polars": "polars.DataFrame",
+    "arrow": "pyarrow.Table",
+    "spark": "pyspark.sql.DataFrame",
+    "files": "tablemill.Files",
+    "object": "tablemill.Object",
+}
 
 
 def class_name(kind: type) -> str:
     """A class by its package and its own name, such as `pandas.DataFrame`."""
     package = kind.__module__.partition(".")[0]
+    if kind.__module__.startswith("pyspark."):
+        package = ".".join(kind.__module__.split(".")[:2])
     return kind.__name__ if package == "builtins" else f"{package}.{kind.__name__}"
 
 
@@ -36,6 +46,19 @@ def load(handed: Handed, *, outlive: bool = False) -> Any:
 
         lazy = polars.scan(handed)
         return lazy.collect() if form == "polars" else lazy.collect().lazy() if eager else lazy
+    if form in ("files", "object"):
+        from tablemill._files import Files
+
+        files = Files({blob["name"]: Path(blob["path"]) for blob in handed["blobs"]})
+        if form == "files":
+            return files
+        from tablemill._frames import objects
+
+        return objects.load(files, handed["table"])
+    if form == "spark":
+        from tablemill._spark import frames
+
+        return frames.read(handed, eager=eager)
     if form == "pandas":
         from tablemill._frames import pandas
 
@@ -51,3 +74,8 @@ def categories_of(handed: Handed) -> dict[str, dict[str, Any]]:
     """The `levels` of each category column, and whether they are `ordered`."""
     kinds = ((column["name"], column["type"]) for column in handed["columns"])
     return {name: kind["category"] for name, kind in kinds if isinstance(kind, dict) and "category" in kind}
+
+
+def category(levels: list[str], *, ordered: bool) -> dict[str, Any]:
+    """A category's type, for the engine."""
+    return {"category": {"levels": levels, "ordered": ordered}}

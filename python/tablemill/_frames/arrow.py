@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tablemill._errors import refusal
-from tablemill._frames import Handed, categories_of
+from tablemill._frames import Handed, categories_of, category
 
 _BATCH_ROWS = 65_536
 _GROUP_ROWS = 4 * 122_880
@@ -18,8 +18,8 @@ _GROUP_BYTES = 64 << 20
 def schema_of(handed: Handed) -> pa.Schema:
     """The types that the input's columns have here."""
     schema = pa.ipc.open_stream(bytes.fromhex(handed["arrow_schema"])).schema
-    for name, category in categories_of(handed).items():
-        kind = pa.dictionary(pa.int32(), pa.string(), category["ordered"])
+    for name, known in categories_of(handed).items():
+        kind = pa.dictionary(pa.int32(), pa.string(), known["ordered"])
         schema = schema.set(schema.get_field_index(name), pa.field(name, kind))
     return schema
 
@@ -41,7 +41,9 @@ def stream(handed: Handed) -> pa.RecordBatchReader:
     return pa.RecordBatchReader.from_batches(schema, _batches(handed, schema, by_group))
 
 
-def _batches(handed: Handed, schema: pa.Schema, split: Callable[[pq.ParquetFile], Any]) -> Iterator[pa.RecordBatch]:
+def _batches(
+    handed: Handed, schema: pa.Schema, split: Callable[[pq.ParquetFile], Any]
+) -> Iterator[pa.RecordBatch]:
     categories = categories_of(handed)
     for path in handed["files"]:
         with pq.ParquetFile(path, read_dictionary=list(categories) or None) as file:
@@ -49,7 +51,9 @@ def _batches(handed: Handed, schema: pa.Schema, split: Callable[[pq.ParquetFile]
                 columns = [
                     _with_levels(column, field.type, categories[field.name]["levels"])
                     if field.name in categories
-                    else column if column.type.equals(field.type, check_metadata=True) else column.cast(field.type)
+                    else column
+                    if column.type.equals(field.type, check_metadata=True)
+                    else column.cast(field.type)
                     for column, field in zip(batch.columns, schema, strict=True)
                 ]
                 yield pa.RecordBatch.from_arrays(columns, schema=schema)
@@ -87,7 +91,11 @@ class Writer:
         self._waiting.append(table)
         self._waiting_rows += table.num_rows
         self._waiting_bytes += table.get_total_buffer_size()
-        if self._waiting_rows >= _GROUP_ROWS // 4 or self._waiting_bytes >= _GROUP_BYTES or len(self._waiting) > 2000:
+        if (
+            self._waiting_rows >= _GROUP_ROWS // 4
+            or self._waiting_bytes >= _GROUP_BYTES
+            or len(self._waiting) > 2000
+        ):
             self._flush()
 
     def close(self) -> None:
@@ -99,7 +107,7 @@ class Writer:
     def categories(self) -> dict[str, dict[str, Any]]:
         levels = self._levels.items()
         known = ((name, found) for name, found in levels if name not in self._open_ended)
-        return {name: {"levels": list(found), "ordered": name in self._ordered} for name, found in known}
+        return {name: category(list(found), ordered=name in self._ordered) for name, found in known}
 
     def _flush(self) -> None:
         if self._file is not None and self._waiting:

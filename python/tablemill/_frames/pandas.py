@@ -24,7 +24,10 @@ _FAMILIES = (bool | np.bool_, numbers.Real, str, datetime.datetime, list | tuple
 
 
 def read(handed: Handed) -> pd.DataFrame:
-    fields = (field.with_type(pa.large_string()) if field.type == pa.string() else field for field in arrow.schema_of(handed))
+    fields = (
+        field.with_type(pa.large_string()) if field.type == pa.string() else field
+        for field in arrow.schema_of(handed)
+    )
     table = arrow.read(handed, pa.schema(fields))
     dtypes = {name: dtype for name in table.column_names if (dtype := _exact_dtype(table[name])) is not None}
     frame: pd.DataFrame = table.drop_columns(list(dtypes)).to_pandas(ignore_metadata=True)
@@ -61,9 +64,14 @@ def _has_far_date(column: pa.ChunkedArray) -> bool:
 def to_arrow(frame: pd.DataFrame, known: Mapping[str, pa.DataType]) -> pa.Table:
     """`known` has the types of the step's input columns, for objects that no longer tell their own."""
     if frame.columns.nlevels > 1:
-        raise refusal("the frame's columns have more than one level", 'flatten them: `frame.columns = frame.columns.map("_".join)`')
+        raise refusal(
+            "the frame's columns have more than one level",
+            'flatten them: `frame.columns = frame.columns.map("_".join)`',
+        )
     named = [*_index_columns(frame), *((str(name), values) for name, values in frame.items())]
-    return pa.Table.from_arrays([_column(name, values, known.get(name)) for name, values in named], [name for name, _ in named])
+    return pa.Table.from_arrays(
+        [_column(name, values, known.get(name)) for name, values in named], [name for name, _ in named]
+    )
 
 
 def _index_columns(frame: pd.DataFrame) -> list[tuple[str, Any]]:
@@ -71,7 +79,9 @@ def _index_columns(frame: pd.DataFrame) -> list[tuple[str, Any]]:
     columns = []
     for position, name in enumerate(frame.index.names):
         values = frame.index.get_level_values(position)
-        if name is None and (pd.api.types.is_integer_dtype(values) or len(values) == 0 and values.dtype == object):
+        if name is None and (
+            pd.api.types.is_integer_dtype(values) or (len(values) == 0 and values.dtype == object)
+        ):
             continue
         if name is None:
             name = "index" if frame.index.nlevels == 1 else f"level_{position}"
@@ -83,7 +93,11 @@ def _index_columns(frame: pd.DataFrame) -> list[tuple[str, Any]]:
 
 def _column(name: str, values: "pd.Series[Any]", known: pa.DataType | None) -> Any:
     try:
-        return _objects(name, values.to_numpy(), known) if values.dtype == object else pa.array(values, from_pandas=True)
+        return (
+            _objects(name, values.to_numpy(), known)
+            if values.dtype == object
+            else pa.array(values, from_pandas=True)
+        )
     except (pa.ArrowException, OverflowError, TypeError, ValueError) as error:
         message = f"column `{name}` cannot be stored: {error}"
         raise refusal(message, "give it one type, for example with `.astype(str)`") from None
@@ -95,12 +109,16 @@ def _objects(name: str, values: Any, known: pa.DataType | None) -> Any:
         values = np.where(pd.isna(values), None, values)
         kinds = set(map(type, values)) - _MISSING
     families = {_family(kind) for kind in kinds}
-    if families == {numbers.Real, decimal.Decimal} and all(issubclass(kind, int | decimal.Decimal) for kind in kinds):
+    if families == {numbers.Real, decimal.Decimal} and all(
+        issubclass(kind, int | decimal.Decimal) for kind in kinds
+    ):
         families = {decimal.Decimal}
     if len(families) > 1:
         examples = {_family(type(value)): value for value in values if type(value) in kinds}.values()
         shown = " and ".join(f"{value!r} ({class_name(type(value))})" for value in examples)
-        raise refusal(f"column `{name}` mixes types: {shown}", "give it one type, for example with `.astype(str)`")
+        raise refusal(
+            f"column `{name}` mixes types: {shown}", "give it one type, for example with `.astype(str)`"
+        )
     if families == {datetime.datetime}:
         return _timestamps(name, values)
     if families == {decimal.Decimal}:
@@ -124,7 +142,9 @@ def _timestamps(name: str, values: Any) -> Any:
     present = values[~pd.isna(values)]
     if len(examples := {value.tzinfo is None: value for value in present}) > 1:
         shown = " and ".join(str(value) for value in examples.values())
-        raise refusal(f"column `{name}` mixes times with and without a zone: {shown}", "give all of them a zone")
+        raise refusal(
+            f"column `{name}` mixes times with and without a zone: {shown}", "give all of them a zone"
+        )
     has_nanos = any(getattr(value, "nanosecond", 0) for value in present)
     zone = pa.scalar(present[0]).type.tz
     return pa.array(values, pa.timestamp("ns" if has_nanos else "us", zone), from_pandas=True)
@@ -137,6 +157,10 @@ def _decimals(values: Any, known: pa.DataType | None) -> Any:
             return pa.array(values, known, from_pandas=True)
         except pa.ArrowInvalid:
             pass
-    exponents = (value.as_tuple().exponent for value in values if isinstance(value, decimal.Decimal) and value.is_finite())
+    exponents = (
+        value.as_tuple().exponent
+        for value in values
+        if isinstance(value, decimal.Decimal) and value.is_finite()
+    )
     scale = max((-int(exponent) for exponent in exponents), default=0)
     return pa.array(values, pa.decimal128(38, max(scale, 0)), from_pandas=True)

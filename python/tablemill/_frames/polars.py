@@ -6,13 +6,13 @@ from typing import Any
 import polars as pl
 
 from tablemill._errors import refusal
-from tablemill._frames import Handed, categories_of
+from tablemill._frames import Handed, categories_of, category
 
 
 def scan(handed: Handed) -> pl.LazyFrame:
     wanted = dict(pl.read_ipc_stream(bytes.fromhex(handed["arrow_schema"])).schema)
-    for name, category in categories_of(handed).items():
-        wanted[name] = pl.Enum(category["levels"]) if category["ordered"] else pl.Categorical()
+    for name, known in categories_of(handed).items():
+        wanted[name] = pl.Enum(known["levels"]) if known["ordered"] else pl.Categorical()
     frames = [_scan_file(path, wanted) for path in handed["files"]]
     return frames[0] if len(frames) == 1 else pl.concat(frames)
 
@@ -30,8 +30,8 @@ def write(frame: pl.DataFrame | pl.LazyFrame, folder: Path) -> dict[str, Any]:
     lazy = storable(frame.lazy())
     lazy.sink_parquet(path, compression="zstd", compression_level=1)
     enums = {name: kind for name, kind in lazy.collect_schema().items() if isinstance(kind, pl.Enum)}
-    categories = {name: {"levels": kind.categories.to_list(), "ordered": True} for name, kind in enums.items()}
-    return {"files": [str(path)], "categories": categories}
+    types = {name: category(kind.categories.to_list(), ordered=True) for name, kind in enums.items()}
+    return {"files": [str(path)], "types": types}
 
 
 def storable(frame: pl.LazyFrame) -> pl.LazyFrame:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from tablemill._errors import Error, refusal
+from tablemill._files import Files, Object
 from tablemill._frames import Handed, class_name
 from tablemill._transform import UNCHANGED
 
@@ -19,6 +20,7 @@ _FRAMES = (
     "pyarrow.Table",
     "pyarrow.RecordBatch",
     "pyarrow.RecordBatchReader",
+    "pyspark.sql.DataFrame",
 )
 
 
@@ -37,9 +39,15 @@ def _paired(sinks: list["Sink"], result: Any) -> Iterable[tuple["Sink", Any]]:
     if result is UNCHANGED or result is None:
         return [(sink, result) for sink in sinks]
     if not isinstance(result, tuple | list) or len(result) != len(sinks):
-        given = f"{len(result)} values" if isinstance(result, tuple | list) else f"one `{class_name(type(result))}`"
+        given = (
+            f"{len(result)} values"
+            if isinstance(result, tuple | list)
+            else f"one `{class_name(type(result))}`"
+        )
         names = ", ".join(f"`{sink.table}`" for sink in sinks)
-        raise refusal(f"the step has {len(sinks)} outputs and returned {given}", f"return a tuple for {names}")
+        raise refusal(
+            f"the step has {len(sinks)} outputs and returned {given}", f"return a tuple for {names}"
+        )
     return zip(sinks, result, strict=True)
 
 
@@ -68,6 +76,7 @@ class Sink:
         self.folder = Path(output["folder"])
         self._inputs = inputs
         self._writer: Any = None
+        self._from_spark: list[Written] = []
         self._was_unchanged = False
 
     def write(self, value: Any) -> Written:
@@ -76,6 +85,14 @@ class Sink:
             return {"shape": "nothing"}
         if inspect.isgenerator(value):
             return self.finish(_drain(value, self.add))
+        if isinstance(value, Files):
+            value.write(self.folder)
+            return {"shape": "files"}
+        if isinstance(value, Object):
+            from tablemill._frames import objects
+
+            objects.save(value.value, self.folder)
+            return {"shape": "object"}
         if frame_class(value) in ("polars.DataFrame", "polars.LazyFrame"):
             from tablemill._frames import polars
 
@@ -90,6 +107,11 @@ class Sink:
         kind = frame_class(batch)
         if kind is None:
             raise self._unsupported(batch)
+        if kind == "pyspark.sql.DataFrame":
+            from tablemill._spark import frames
+
+            self._from_spark.append(frames.write(batch, self.folder / f"spark-{len(self._from_spark)}"))
+            return
         from tablemill._frames import arrow
 
         self._writer = self._writer or arrow.Writer(self.folder)
@@ -97,10 +119,14 @@ class Sink:
             self._writer.add(table)
 
     def finish(self, ending: Any) -> Written:
-        if self._writer is None:
-            return {"shape": None if ending is UNCHANGED or self._was_unchanged else "table"}
-        self._writer.close()
-        return {"shape": "table", "files": self._writer.files, "categories": self._writer.categories()}
+        pieces = list(self._from_spark)
+        if self._writer is not None:
+            self._writer.close()
+            pieces.append({"files": self._writer.files, "types": self._writer.categories()})
+        if not pieces and (ending is UNCHANGED or self._was_unchanged):
+            return {"shape": None}
+        files = [file for piece in pieces for file in piece["files"]]
+        return {"shape": "table", "files": files, "types": pieces[0]["types"] if pieces else {}}
 
     def _tables(self, batch: Any, kind: str) -> Iterable[Any]:
         import pyarrow as pa
@@ -110,7 +136,12 @@ class Sink:
         if kind == "pandas.DataFrame":
             from tablemill._frames import pandas
 
-            known = {field.name: field.type for handed in self._inputs for field in arrow.schema_of(handed)}
+            known = {
+                field.name: field.type
+                for handed in self._inputs
+                if handed["columns"]
+                for field in arrow.schema_of(handed)
+            }
             yield pandas.to_arrow(batch, known)
         elif kind.startswith("polars"):
             from tablemill._frames import polars
@@ -124,7 +155,9 @@ class Sink:
 
     def _unsupported(self, value: Any) -> Error:
         permitted = ", ".join(f"`{name}`" for name in _FRAMES)
-        hint = f"return or yield one of {permitted}; or return `tm.UNCHANGED` or `None`"
+        hint = (
+            f"return or yield one of {permitted}; or return `tm.Files`, `tm.Object`, `tm.UNCHANGED` or `None`"
+        )
         if isinstance(value, tuple):
             hint = "to return several tables, name them in `outputs`"
         return refusal(f"unsupported type `{class_name(type(value))}` returned for `{self.table}`", hint)

@@ -9,6 +9,13 @@ from tablemill._worker import modules
 
 _MAX_FRAMES = 20
 _MAX_MESSAGE = 4000
+_INSTALL_AS = {
+    "pyspark": "'tablemill[spark]'",
+    "grpc": "'tablemill[spark]'",
+    "sqlglot": "'tablemill[sqlglot]'",
+    "sklearn": "scikit-learn",
+    "yaml": "pyyaml",
+}
 
 
 def describe(error: BaseException) -> dict[str, Any]:
@@ -20,7 +27,9 @@ def describe(error: BaseException) -> dict[str, Any]:
         described["message"] = f"{type(error).__name__}: {error.msg}"
         described["location"] = {"file": modules.shown(error.filename), "line": error.lineno}
     elif frames:
-        described.setdefault("location", {"file": modules.shown(frames[-1].filename), "line": frames[-1].lineno})
+        described.setdefault(
+            "location", {"file": modules.shown(frames[-1].filename), "line": frames[-1].lineno}
+        )
     lines = _stack(frames) if len(frames) > 1 else []
     if (cause := error.__cause__) and _user_frames(cause):
         lines += [f"caused by {_summary(cause)['message']}", *_stack(_user_frames(cause))]
@@ -30,12 +39,22 @@ def describe(error: BaseException) -> dict[str, Any]:
 
 
 def _summary(error: BaseException) -> dict[str, Any]:
+    if type(error).__module__.startswith(("pyspark.", "py4j.")):
+        from tablemill._spark.failure import summary as spark_summary
+
+        return spark_summary(error)
     text = str(error).strip()[:_MAX_MESSAGE]
     summary = {"message": f"{type(error).__name__}: {text}" if text else type(error).__name__}
     if isinstance(error, ModuleNotFoundError) and error.name:
-        summary["hint"] = f"install it beside Tablemill, probably with `pip install {error.name.partition('.')[0]}`"
+        package = error.name.partition(".")[0]
+        summary["hint"] = (
+            f"install it beside Tablemill, probably with `pip install {_INSTALL_AS.get(package, package)}`"
+        )
     elif isinstance(error, SystemExit):
-        summary = {"message": f"the code called `exit({error.code!r})`", "hint": "return a table, or raise an error"}
+        summary = {
+            "message": f"the code called `exit({error.code!r})`",
+            "hint": "return a table, or raise an error",
+        }
     elif isinstance(error, MemoryError):
         summary["hint"] = "take large inputs as `polars.LazyFrame` or `pyarrow.RecordBatchReader`"
     elif getattr(error, "errno", None) in (errno.ENOSPC, errno.EFBIG) or "No space left" in text:

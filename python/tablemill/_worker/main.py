@@ -10,7 +10,9 @@ import sys
 from importlib import import_module
 from typing import Any
 
-from tablemill._worker import modules
+from tablemill import dialects
+from tablemill._spark import session
+from tablemill._worker import modules, plots
 from tablemill._worker.failure import describe
 from tablemill._worker.task import Task
 
@@ -40,13 +42,27 @@ class Engine:
     def _handle(self, request: dict[str, Any]) -> dict[str, Any]:
         process = os.getpid()
         try:
-            with modules.isolated() as loaded:
+            with modules.isolated() as loaded, session.scope():
+                if "call" in request:
+                    call = request["call"]
+                    return {
+                        "done": getattr(import_module(call["module"]), call["function"])(**call["arguments"])
+                    }
                 if "discover" in request:
-                    return {"done": import_module(request["discover"]["adapter"]).discover(request["discover"]["file"])}
+                    return {
+                        "done": import_module(request["discover"]["adapter"]).discover(
+                            request["discover"]["file"]
+                        )
+                    }
                 task = Task(request["run"], self.ask)
-                outputs = import_module(task.entry["adapter"]).run(task)
+                session.configure(task.entry)
+                with plots.kept_in(task.plots):
+                    outputs = import_module(task.entry["adapter"]).run(task)
                 return {"done": task.conclude(outputs, loaded)}
         except BaseException as error:
+            if session.has_died():
+                hint = "if it ran out of memory, raise `spark.driver.memory` under `[spark] conf`"
+                return {"broken": {"kind": "step", "message": "Spark's JVM ended unexpectedly", "hint": hint}}
             return {"failed": describe(error)}
         finally:
             # A child that user code forked must not answer for us.
@@ -69,5 +85,7 @@ def main() -> None:
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)
     logger.propagate = False
+    dialects.enable()
     modules.install()
+    session.install()
     Engine().serve()

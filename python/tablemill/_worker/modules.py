@@ -3,6 +3,7 @@
 A *local* file is one that no installed package owns: the project's, or one on `PYTHONPATH`.
 """
 
+import ast
 import contextlib
 import functools
 import importlib
@@ -36,6 +37,13 @@ class Loaded:
         new = {name: sys.modules[name] for name in sys.modules.keys() - self.before}
         return {name: module for name, module in new.items() if _is_local_module(module)}
 
+    def note_imports(self, code: str | bytes) -> None:
+        """Counts the packages that a script names, which a warm worker may have loaded already."""
+        for node in ast.walk(ast.parse(code)):
+            names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
+            names += [node.module or ""] if isinstance(node, ast.ImportFrom) else []
+            self.packages.update(name.partition(".")[0] for name in names)
+
     def files(self) -> list[str]:
         paths = (vars(module).get("__file__") for module in self.modules().values())
         return sorted({shown(path) for path in paths if path})
@@ -59,7 +67,9 @@ def _installed_folders() -> tuple[str, ...]:
 
 
 def is_local(path: str) -> bool:
-    in_package = f"{os.sep}site-packages{os.sep}" in shown(path) or f"{os.sep}dist-packages{os.sep}" in shown(path)
+    in_package = f"{os.sep}site-packages{os.sep}" in shown(path) or f"{os.sep}dist-packages{os.sep}" in shown(
+        path
+    )
     return os.path.isabs(path) and not in_package and not path.startswith(_installed_folders())
 
 
@@ -85,7 +95,9 @@ class _SourceLoader(SourceFileLoader):
 
 class _Finder:
     @staticmethod
-    def find_spec(name: str, path: Sequence[str] | None = None, target: ModuleType | None = None) -> ModuleSpec | None:
+    def find_spec(
+        name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
         spec = PathFinder.find_spec(name, path, target)
         if spec and spec.origin and type(spec.loader) is SourceFileLoader and is_local(spec.origin):
             spec.loader = _SourceLoader(name, spec.origin)
@@ -172,7 +184,11 @@ def _execute(name: str, path: Path) -> ModuleType:
     spec = importlib.util.spec_from_file_location(name, path, loader=loader)
     assert spec is not None
     module = _register(importlib.util.module_from_spec(spec))
-    loader.exec_module(module)
+    try:
+        loader.exec_module(module)
+    except BaseException:
+        del sys.modules[name]
+        raise
     return module
 
 

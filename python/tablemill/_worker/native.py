@@ -12,6 +12,7 @@ from tablemill._context import Context
 from tablemill._errors import refusal
 from tablemill._frames import load
 from tablemill._frames.results import Written
+from tablemill._spark import session
 from tablemill._transform import REGISTRY, Marked
 from tablemill._worker import modules
 from tablemill._worker.annotations import annotated_class
@@ -31,13 +32,16 @@ def discover(file: str) -> dict[str, Any]:
         name = _name(marked.function)
         occurrence = occurrences[name] = occurrences.get(name, -1) + 1
         details = {"options": _plain(marked.options), "option_lines": lines, "occurrence": occurrence}
-        found.append(scan.found(name, node.lineno if node else marked.line, node) | details | _signature(marked, scan))
+        found.append(
+            scan.found(name, node.lineno if node else marked.line, node) | details | _signature(marked, scan)
+        )
     return scan.discovery(found)
 
 
 def run(task: Task) -> list[Written]:
     entry = task.entry
-    named = [marked for marked in _marked(modules.load(entry["file"])) if _name(marked.function) == entry["name"]]
+    module = session.retrying(lambda: modules.load(entry["file"]))
+    named = [marked for marked in _marked(module) if _name(marked.function) == entry["name"]]
     if len(named) <= entry["occurrence"]:
         raise refusal(f"`{entry['name']}` is no longer in its file", "run again")
     arguments = {alias: load(handed) for alias, handed in task.inputs.items()}
@@ -56,7 +60,10 @@ def _name(function: Callable[..., Any]) -> str:
 def _take_decorator(node: ast.FunctionDef) -> dict[str, int]:
     """Removes `@tm.transform(…)` from the tree, and gives the line of each of its options."""
     for decorator in node.decorator_list:
-        if isinstance(decorator, ast.Call) and ast.unparse(decorator.func) in ("tm.transform", "tablemill.transform"):
+        if isinstance(decorator, ast.Call) and ast.unparse(decorator.func) in (
+            "tm.transform",
+            "tablemill.transform",
+        ):
             node.decorator_list.remove(decorator)
             return {keyword.arg: keyword.lineno for keyword in decorator.keywords if keyword.arg}
     return {}
@@ -69,7 +76,9 @@ def _signature(marked: Marked, scan: Scan) -> dict[str, Any]:
 
     def describe(parameter: inspect.Parameter) -> dict[str, Any]:
         required = parameter.default is parameter.empty
-        matters = required or parameter.default is None or (isinstance(inputs, dict) and parameter.name in inputs)
+        matters = (
+            required or parameter.default is None or (isinstance(inputs, dict) and parameter.name in inputs)
+        )
         annotation = annotated_class(parameter.annotation, namespace, scan.tree) if matters else None
         return {"name": parameter.name, "annotation": annotation, "required": required}
 

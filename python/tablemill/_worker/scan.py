@@ -11,6 +11,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from tablemill._spark import session
 from tablemill._worker import modules
 
 Import = tuple[str, tuple[str, ...] | None]
@@ -32,7 +33,7 @@ class Scan:
         self._path = modules.ROOT / file
         loaded = modules.current()
         loaded.watches_files = True
-        self.module: ModuleType = modules.load(file)
+        self.module: ModuleType = session.retrying(lambda: modules.load(file))
         loaded.watches_files = False
         self.tree = ast.parse(self._path.read_bytes(), str(self._path))
         # A data file that is read on import shapes the code as a module does.
@@ -49,7 +50,10 @@ class Scan:
     def definition(self, line: int) -> ast.FunctionDef | None:
         """The top-level function whose decorators or first line include `line`."""
         for node in self.tree.body:
-            if isinstance(node, ast.FunctionDef) and min(part.lineno for part in [node, *node.decorator_list]) <= line <= node.lineno:
+            if (
+                isinstance(node, ast.FunctionDef)
+                and min(part.lineno for part in [node, *node.decorator_list]) <= line <= node.lineno
+            ):
                 return node
         return None
 
@@ -91,7 +95,11 @@ class Scan:
         names = {node.id for node in inner if isinstance(node, ast.Name)}
         if names & {"globals", "eval", "exec", "vars"}:
             names |= {node.name for node in self.tree.body if isinstance(node, ast.FunctionDef)}
-        return _Statement(_digest(ast.dump(node) for node in nodes), names, set(_imports(inner, self._path)))
+        imports = set(_imports(inner, self._path))
+        # `ctx.spark` uses PySpark without importing it.
+        if any(isinstance(node, ast.Attribute) and node.attr == "spark" for node in inner):
+            imports.add(("pyspark", None))
+        return _Statement(_digest(ast.dump(node) for node in nodes), names, imports)
 
     def _closure(self, imports: set[Import]) -> tuple[set[str], set[str]]:
         """The local files and installed packages that the imports reach, inside functions too."""
@@ -124,7 +132,9 @@ class Scan:
         for part in parts:
             # A file that appears later would change what the import finds.
             for folder in folders or [str(modules.ROOT), str(self._path.parent)]:
-                self._watched |= {modules.shown(f"{folder}/{part}{ending}") for ending in (".py", "/__init__.py")}
+                self._watched |= {
+                    modules.shown(f"{folder}/{part}{ending}") for ending in (".py", "/__init__.py")
+                }
             spec = PathFinder.find_spec(part, folders) if folders else _top_level(part)
             places = [*(spec.submodule_search_locations or ()), spec.origin or ""] if spec else []
             if spec is None or not any(modules.is_local(place) for place in places):

@@ -36,12 +36,15 @@ def decode(text: str | None) -> dict[str, Any]:
     def untagged(entry: dict[str, Any]) -> Any:
         return _READERS[entry[_TAG]](entry["value"]) if _TAG in entry else entry
 
-    return dict(json.loads(text, object_hook=untagged)) if text else {}
+    # The table's last step may have been in another language, whose state means nothing here.
+    return dict(json.loads(text, object_hook=untagged)) if text and text.startswith("{") else {}
 
 
 def encode(state: dict[str, Any]) -> str | None:
     if not isinstance(state, dict):
-        raise refusal(f"the saved state is a `{class_name(type(state))}`", "keep it a dict: `ctx.state[name] = value`")
+        raise refusal(
+            f"the saved state is a `{class_name(type(state))}`", "keep it a dict: `ctx.state[name] = value`"
+        )
     return json.dumps(_tagged(state)) if state else None
 
 

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 from tablemill._errors import Error, from_engine
@@ -49,6 +50,7 @@ class Task:
         self.entry: dict[str, Any] = request["entry"]
         self.inputs: dict[str, Handed] = {handed["alias"]: handed for handed in request["inputs"]}
         self.outputs: list[dict[str, str]] = request["outputs"]
+        self.plots = Path(request["plots"])
         self.vars = Vars(request["vars"])
         self.state = state.decode(request["state"])
         self._ask = ask

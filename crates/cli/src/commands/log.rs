@@ -11,7 +11,7 @@ use crate::grid::Grid;
 use crate::output::{local_time, seconds, short};
 use crate::progress::{printed_line, step_line};
 
-pub fn log(call: &Call, subject: Option<&str>, limit: u32) -> Result<()> {
+pub fn log(call: &Call, subject: Option<&str>, limit: u32, at: Option<&str>) -> Result<()> {
     let workspace = call.workspace;
     let Some(subject) = subject else {
         return call.report(&workspace.runs(limit)?, |runs| {
@@ -19,7 +19,7 @@ pub fn log(call: &Call, subject: Option<&str>, limit: u32) -> Result<()> {
             joined([list(runs)].into_iter().chain(latest.map(|run| detail(call, run))), "\n")
         });
     };
-    if let Some(history) = workspace.history(&TableName::new(subject), None, limit)? {
+    if let Some(history) = workspace.history(&TableName::new(subject), at, limit)? {
         return call.report(&history, |history| versions(history));
     }
     let unknown = || {
@@ -33,13 +33,16 @@ fn list(runs: &[RunDetail]) -> String {
     let mut grid = Grid::new([
         ("run", false),
         ("started", false),
+        ("branch", false),
         ("status", false),
         ("took", true),
         ("commit", false),
         ("changed", false),
     ]);
     for RunDetail {
-        summary: RunSummary { run, started, status, commit, seconds: took, .. }, changes, ..
+        summary: RunSummary { run, branch, started, status, commit, seconds: took, .. },
+        changes,
+        ..
     } in runs
     {
         let changed = match &changes[..] {
@@ -50,6 +53,7 @@ fn list(runs: &[RunDetail]) -> String {
         grid.add([
             short(run).into(),
             local_time(started),
+            branch.clone(),
             status.clone(),
             took.map(seconds).unwrap_or_default(),
             commit.into(),

@@ -1,11 +1,15 @@
 //! From arguments to an exit code.
 
 mod graph;
+mod history;
 mod init;
 mod log;
+mod python;
 mod run;
 mod sql;
+pub mod starlake;
 mod tables;
+mod test;
 
 use std::ffi::OsString;
 use std::sync::Arc;
@@ -46,7 +50,7 @@ pub fn main(arguments: Vec<OsString>, host: Host, limit: Limit) -> i32 {
         err(&render(&error, &progress.root(), Level::Error));
         let _ = match cli.command {
             _ if !cli.json => Ok(()),
-            Command::Run(_) => output::json(&RunReport::of_error(error.clone())),
+            Command::Run(_) | Command::Starlake(_) => output::json(&RunReport::of_error(error.clone())),
             // Rows may have been written already.
             Command::Sql { .. } => Ok(()),
             _ => output::json(&serde_json::json!({ "errors": error.clone().into_list() })),
@@ -64,10 +68,13 @@ fn exit_code(error: &Error) -> i32 {
 }
 
 fn dispatch(cli: &Cli, host: Host, limit: Limit, progress: &Arc<Progress>) -> Result<i32> {
+    let env = cli.env.clone().or_else(|| std::env::var("TABLEMILL_ENV").ok().filter(|name| !name.is_empty()));
+    let mut overrides = Overrides { env, var_texts: cli.vars.clone(), ..Overrides::default() };
+    if let Command::Starlake(command) = &cli.command {
+        command.add_overrides(&mut overrides)?;
+    }
+    let python_host = host.clone();
     let on_project = |command: &dyn Fn(&Call) -> Result<i32>| {
-        let env =
-            cli.env.clone().or_else(|| std::env::var("TABLEMILL_ENV").ok().filter(|name| !name.is_empty()));
-        let overrides = Overrides { env, var_texts: cli.vars.clone(), ..Overrides::default() };
         let workspace = Workspace::open(&cli.folder, &overrides, host, limit, progress.clone())?;
         progress.set_root(&workspace.config.root);
         command(&Call { workspace: &workspace, progress, json: cli.json })
@@ -85,9 +92,22 @@ fn dispatch(cli: &Cli, host: Host, limit: Limit, progress: &Arc<Progress>) -> Re
         Command::Show { table, rows, at } => {
             on_project(&|call| done(tables::show(call, table, *rows, at.at.as_deref())))
         }
-        Command::Log { subject, limit } => {
-            on_project(&|call| done(log::log(call, subject.as_deref(), *limit)))
+        Command::Log { subject, limit, at } => {
+            on_project(&|call| done(log::log(call, subject.as_deref(), *limit, at.at.as_deref())))
         }
+        Command::Diff { subjects, key, rows } => {
+            on_project(&|call| done(history::diff(call, subjects, key, *rows)))
+        }
+        Command::Restore { subjects, to, branch } => {
+            on_project(&|call| done(history::restore(call, subjects, to.as_deref(), branch)))
+        }
+        Command::Branch { name, from, delete } => {
+            on_project(&|call| done(history::branch(call, name.as_deref(), from.as_deref(), *delete)))
+        }
+        Command::Gc { keep, dry_run } => on_project(&|call| done(history::gc(call, *keep, *dry_run))),
+        Command::Test(arguments) => on_project(&|call| test::test(call, arguments)),
+        Command::Python { arguments } => python::python(&cli.folder, &overrides, &python_host, arguments),
+        Command::Starlake(command) => on_project(&|call| command.run(call)),
         Command::Graph { selection, format } => {
             on_project(&|call| done(graph::graph(call, &selection.options(), *format)))
         }

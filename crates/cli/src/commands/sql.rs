@@ -37,13 +37,13 @@ impl Printer {
     }
 
     pub fn cells(&self) -> Cells {
-        if self.format == RowFormat::Json { Cells::Json } else { Cells::Plain }
+        if matches!(self.format, RowFormat::Json | RowFormat::Jsonl) { Cells::Json } else { Cells::Plain }
     }
 
     pub fn finish(mut self) -> Result<()> {
         match self.format {
             RowFormat::Json => out(if self.rows == 0 { "[]\n" } else { "\n]\n" }),
-            RowFormat::Csv => out(&self.pending),
+            RowFormat::Csv | RowFormat::Jsonl => out(&self.pending),
             RowFormat::Table => {
                 out(&self.grid.take(""))?;
                 if self.is_terminal {
@@ -68,7 +68,7 @@ impl Rows for Printer {
                 self.grid = Grid::new(columns.iter().map(|column| (column.name.as_str(), column.is_number)))
             }
             RowFormat::Csv => push_csv_row(&mut self.pending, names.map(Some)),
-            RowFormat::Json => {
+            RowFormat::Json | RowFormat::Jsonl => {
                 for name in names {
                     let key = format!("{}: ", serde_json::to_string(name)?);
                     if self.keys.contains(&key) {
@@ -89,14 +89,20 @@ impl Rows for Printer {
         for row in (0..batch.rows).map(|row| batch.row(row)) {
             match self.format {
                 RowFormat::Csv => push_csv_row(&mut text, row),
-                RowFormat::Json => {
-                    let pairs = self
-                        .keys
-                        .iter()
-                        .zip(row)
-                        .map(|(key, cell)| format!("{key}{}", cell.unwrap_or("null")));
-                    text +=
-                        &format!("{}\n  {{{}}}", if self.rows == 0 { '[' } else { ',' }, joined(pairs, ", "));
+                RowFormat::Json | RowFormat::Jsonl => {
+                    let pairs = joined(
+                        self.keys
+                            .iter()
+                            .zip(row)
+                            .map(|(key, cell)| format!("{key}{}", cell.unwrap_or("null"))),
+                        ", ",
+                    );
+                    text += &match self.format {
+                        RowFormat::Json => {
+                            format!("{}\n  {{{pairs}}}", if self.rows == 0 { '[' } else { ',' })
+                        }
+                        _ => format!("{{{pairs}}}\n"),
+                    };
                 }
                 RowFormat::Table if !self.is_terminal => {
                     self.grid.add(row.map(|cell| grid::value(cell, usize::MAX)))

@@ -2,7 +2,7 @@
 
 use tablemill_engine::{TableDetail, TableSummary};
 use tablemill_model::text::{counted, grouped, joined};
-use tablemill_model::{Result, TableName};
+use tablemill_model::{Result, Shape, TableName};
 
 use super::{Call, plain};
 use crate::diagnostic::{Level, render};
@@ -45,6 +45,16 @@ pub fn show(call: &Call, table: &str, rows: u64, at: Option<&str>) -> Result<()>
                 .for_each(|column| columns.add([printable(&column.name), printable(&column.kind)]));
             sections.push(columns.take(""));
         }
+        for (title, names) in [("file", &table.file_names), ("plot", &table.plots)]
+            .into_iter()
+            .filter(|(_, names)| !names.is_empty())
+        {
+            let mut grid = Grid::new([(title, false)]);
+            names.iter().take(rows.max(10) as usize).for_each(|name| grid.add([printable(name)]));
+            let more = names.len().saturating_sub(rows.max(10) as usize);
+            sections
+                .push(grid.take("") + &if more > 0 { format!("and {more} more\n") } else { String::new() });
+        }
         sections.extend((!table.versions.is_empty()).then(|| super::log::versions(&table.versions)));
         sections.extend(table.sample.iter().map(|sample| Grid::of_sample(sample).take("")));
         sections.join("\n")
@@ -53,7 +63,11 @@ pub fn show(call: &Call, table: &str, rows: u64, at: Option<&str>) -> Result<()>
 
 fn facts(table: &TableDetail) -> String {
     let TableSummary { name, state, reasons, language, rows, bytes: size, .. } = &table.summary;
-    let size = rows.map(|rows| counted(rows, "row")).into_iter().chain(size.map(bytes));
+    let size = rows
+        .filter(|_| table.shape == Some(Shape::Table))
+        .map(|rows| counted(rows, "row"))
+        .into_iter()
+        .chain(size.map(bytes));
     let facts = [
         (
             "step",

@@ -3,10 +3,10 @@
 use std::time::Instant;
 
 use tablemill_model::recipe::ABSENT;
-use tablemill_model::{Error, Fact, Function, Kind, Limit, Result};
+use tablemill_model::{Error, Fact, Function, Kind, Limit, Result, Shape};
 
 use super::{Job, Yielded, received};
-use crate::worker::{Done, Observed, OutputPlace, Reply, Request, Task, handed};
+use crate::worker::{Done, Observed, OutputPlace, RLibrary, Reply, Request, Task, handed};
 
 pub(super) fn execute(job: &Job, function: &Function, limit: Limit) -> Result<Yielded> {
     let builder = job.builder;
@@ -26,10 +26,15 @@ fn call(job: &Job, function: &Function, mut limit: Limit) -> Result<Yielded> {
         .iter()
         .map(|bound| handed(context, bound, &limit).map_err(|error| error.at(&bound.input.location)));
     let outputs = step.tables().map(|table| Ok(OutputPlace { table, folder: context.scratch_folder()? }));
+    let plots = context.scratch.path("");
+    let places: Vec<OutputPlace> = outputs.collect::<Result<_>>()?;
+    let folders: Vec<_> = places.iter().map(|place| place.folder.clone()).collect();
     let task = Task {
         entry: &function.entry,
         inputs: inputs.collect::<Result<_>>()?,
-        outputs: outputs.collect::<Result<_>>()?,
+        outputs: places,
+        plots: plots.clone(),
+
         vars: &context.workspace.config.vars,
         state: job.state.as_deref(),
     };
@@ -40,7 +45,7 @@ fn call(job: &Job, function: &Function, mut limit: Limit) -> Result<Yielded> {
     let done: Done = loop {
         let (table, form) = match worker.exchange(&request, &limit, &mut print)? {
             Reply::Done(done) => break done,
-            Reply::Failed(error) => return Err(error),
+            Reply::Failed(error) | Reply::Broken(error) => return Err(error),
             Reply::Need { table, form } => (table, form),
         };
         let asked = Instant::now();
@@ -65,9 +70,13 @@ fn call(job: &Job, function: &Function, mut limit: Limit) -> Result<Yielded> {
     let mut yielded =
         Yielded { observed: observed_facts(job, &done.observed)?, state: done.state, ..Yielded::default() };
     yielded.observed.extend(late);
+    yielded.plots = plots
+        .is_dir()
+        .then(|| received::folder_contents(context, &plots, Shape::Files, &limit))
+        .transpose()?;
     for (position, (output, written)) in step.outputs.iter().zip(done.outputs).enumerate() {
         yielded.writes.extend(written.write.clone().map(|write| (position, write)));
-        let contents = received::contents(job, &output.table, written, &limit);
+        let contents = received::contents(job, &output.table, written, &folders[position], &limit);
         let contents = contents.map_err(|error| error.context(format!("cannot store `{}`", output.table)))?;
         yielded.outputs.push(contents.map(|contents| (contents, None)));
     }
@@ -80,6 +89,14 @@ fn observed_facts(job: &Job, observed: &Observed) -> Result<Vec<(Fact, String)>>
     let declared_packages = context.packages.facts(step.packages.iter().map(String::as_str), &context.cache);
     let packages =
         context.packages.facts(observed.packages.iter().map(String::as_str), &context.cache).into_keys();
+    let packages = packages.chain(
+        observed
+            .packages
+            .iter()
+            .filter(|name| name.starts_with(RLibrary::PREFIX))
+            .cloned()
+            .map(Fact::Package),
+    );
     let modules =
         observed.modules.iter().filter(|file| **file != step.origin.file).cloned().map(Fact::Module);
     let vars = observed.vars.iter().cloned().map(Fact::Var).chain(observed.all_vars.then_some(Fact::Vars));

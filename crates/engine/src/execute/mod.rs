@@ -1,9 +1,12 @@
 //! Runs a step's body, and gives what it yielded as files in the scratch folder.
 
 mod function;
+mod load;
 mod query;
 mod received;
+mod restore;
 mod source;
+mod source_files;
 
 use tablemill_model::{Body, Contents, Fact, Limit, Result, Version, VersionId, Write};
 
@@ -34,6 +37,7 @@ pub(crate) struct Yielded {
     /// For each output: its contents and the version that they extend, or `None` to leave it unchanged.
     pub outputs: Vec<Option<(Contents, Option<VersionId>)>>,
     pub writes: Vec<(usize, Write)>,
+    pub plots: Option<Contents>,
     pub observed: Vec<(Fact, String)>,
     pub state: Option<String>,
 }
@@ -41,6 +45,8 @@ pub(crate) struct Yielded {
 pub(crate) fn execute(job: &Job, limit: Limit) -> Result<Yielded> {
     match &job.builder.step.body {
         Body::Source(source) => source::execute(job, source, &limit),
+        Body::Load(files) => load::execute(job, files, &limit),
+        Body::Saved => Ok(Yielded { outputs: vec![None], ..Yielded::default() }),
         Body::Query(query) => query::execute(job, query, &limit),
         Body::Function(function) => function::execute(job, function, limit),
     }

@@ -2,7 +2,7 @@
 
 use tablemill_duck::Session;
 use tablemill_model::sql_text::{TokenKind, identifier, tokens};
-use tablemill_model::text::joined;
+use tablemill_model::text::{joined, nearest_or_all};
 use tablemill_model::{Contents, Error, Limit, Query, Result};
 
 use super::{Job, Yielded};
@@ -24,12 +24,19 @@ pub(super) fn execute(job: &Job, query: &Query, limit: &Limit) -> Result<Yielded
         with_stand_ins(job, &mut session, query, &missing)?
     };
     let path = context.scratch.path(".parquet");
-    let written = session.write_query(&text, &path).map_err(|failure| match text == query.text {
-        true => failure.located(query),
-        false => failure.error,
+    let written = session.write_query(&text, &path).map_err(|failure| {
+        with_suggestion(job, if text == query.text { failure.located(query) } else { failure.error })
     })?;
     let contents = Contents::table(written.schema, vec![context.scratch.part(&path, written.rows)?]);
     Ok(Yielded { outputs: vec![Some((contents, None))], ..Yielded::default() })
+}
+
+/// DuckDB names no candidates for a column that is qualified by its table.
+fn with_suggestion(job: &Job, error: Error) -> Error {
+    let name = error.message.strip_prefix("unknown column `").map(|name| name.trim_end_matches('`'));
+    let known = job.inputs.iter().flat_map(|bound| &bound.version).flat_map(|version| version.schema.names());
+    let hint = name.map(|name| nearest_or_all(name, known));
+    error.or_hint(hint)
 }
 
 /// SQL has no `None`, so a version that does not exist is a table without rows. It has the table's
@@ -47,9 +54,7 @@ fn with_stand_ins(job: &Job, session: &mut Session, query: &Query, missing: &[&B
             }
         };
         match job.builder.current_table(table)? {
-            Some(current) => {
-                drop(session.execute(&format!("{view} as {} limit 0", context.rows_of(&current)))?)
-            }
+            Some(current) => session.execute(&format!("{view} as {} limit 0", context.rows_of(&current)))?,
             None => unknown.push(view),
         }
     }
@@ -84,7 +89,6 @@ fn with_stand_ins(job: &Job, session: &mut Session, query: &Query, missing: &[&B
 }
 
 fn names_missing_column(error: &Error, name: &str) -> bool {
-    let forms =
-        [format!("column `{name}`"), format!("column named \"{name}\""), format!("Column \"{name}\"")];
+    let forms = [format!("column `{name}`"), format!("Column \"{name}\"")];
     forms.iter().any(|form| error.message.contains(form))
 }

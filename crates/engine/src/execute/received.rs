@@ -6,7 +6,7 @@ use tablemill_duck::footer::Footer;
 use tablemill_model::widen::widen;
 use tablemill_model::{Column, Contents, Error, Limit, Result, Schema, Shape, TableName, Type};
 
-use super::Job;
+use super::{Job, restore};
 use crate::context::Context;
 use crate::worker::Written;
 
@@ -18,6 +18,7 @@ pub(super) fn contents(
     job: &Job,
     table: &TableName,
     written: Written,
+    folder: &Path,
     limit: &Limit,
 ) -> Result<Option<Contents>> {
     let context = job.context();
@@ -31,9 +32,33 @@ pub(super) fn contents(
             ),
             None => Contents::of_blobs(Shape::Nothing, Vec::new()),
         },
-        Some(Shape::Table) => table_contents(context, &written, limit)?,
-        Some(shape) => Contents::of_blobs(shape, Vec::new()),
+        Some(Shape::Table) => {
+            let contents = restore::input_types(job, table_contents(context, &written, limit)?, limit)?;
+            Contents { made_as: written.made_as, ..contents }
+        }
+        Some(shape) => folder_contents(context, folder, shape, limit)?,
     }))
+}
+
+/// Every file in a scratch folder, under its path there.
+pub(super) fn folder_contents(
+    context: &Context,
+    folder: &Path,
+    shape: Shape,
+    limit: &Limit,
+) -> Result<Contents> {
+    let mut blobs = Vec::new();
+    for entry in walkdir::WalkDir::new(folder).sort_by_file_name() {
+        let entry = entry.map_err(Error::system)?;
+        let name = entry.path().strip_prefix(folder).unwrap_or(entry.path()).to_string_lossy();
+        if entry.file_type().is_file() {
+            blobs.push(context.scratch.blob(&name, entry.path(), limit)?);
+        } else if !entry.file_type().is_dir() {
+            return Err(Error::step(format!("`{name}` is a link or a device, which cannot be stored"))
+                .hint("write a copy of it"));
+        }
+    }
+    Ok(Contents::of_blobs(shape, blobs))
 }
 
 fn table_contents(context: &Context, written: &Written, limit: &Limit) -> Result<Contents> {
@@ -61,17 +86,14 @@ fn table_contents(context: &Context, written: &Written, limit: &Limit) -> Result
         }
     }
     let parts = context.merge_small(context.at_least_one(parts, &schema, limit)?, limit)?;
-    let with_levels = |column: &Column| match written
-        .categories
-        .get(&column.name)
-        .filter(|_| column.kind.stored() == Type::Text)
-    {
-        Some(category) if category.ordered || category.levels.len() <= MAX_LEVELS => {
-            column.retyped(Type::Category { levels: category.levels.clone(), ordered: category.ordered })
+    let as_reported = |column: &Column| match written.types.get(&column.name) {
+        Some(Type::Category { levels, ordered: false }) if levels.len() > MAX_LEVELS => {
+            column.retyped(Type::Category { levels: Vec::new(), ordered: false })
         }
+        Some(kind) if kind.stored() == column.kind.stored() => column.retyped(kind.clone()),
         _ => column.clone(),
     };
-    Ok(Contents::table(Schema::new(schema.iter().map(with_levels).collect())?, parts))
+    Ok(Contents::table(Schema::new(schema.iter().map(as_reported).collect())?, parts))
 }
 
 /// The file as it is or, if it has types that some engine would misread, a copy without them.

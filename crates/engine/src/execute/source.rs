@@ -10,16 +10,19 @@ use serde::{Deserialize, Serialize};
 use tablemill_duck::Session;
 use tablemill_model::text::counted;
 use tablemill_model::{
-    Contents, Error, Limit, Location, Part, Result, Source, SourceFile, Version, digest, locked,
+    Contents, Error, Kind, Limit, Location, Part, Result, Shape, Source, SourceFile, Version, digest, locked,
 };
 use tablemill_read::{Columns, Reader, Survey};
 
-use super::{Job, Yielded};
+use super::{Job, Yielded, source_files};
 use crate::context::Context;
 
 #[derive(Default, Serialize, Deserialize)]
 struct Manifest {
     options: String,
+    /// The parts that hold the files' rows in this order. If the same rows were already published in
+    /// another order, the version has other parts, and cannot be cut up by file.
+    layout: Option<String>,
     files: Vec<Listed>,
     /// The distinct lists of column names that the files have.
     headers: Vec<Vec<String>>,
@@ -62,7 +65,7 @@ impl Manifest {
             start += file.rows;
         }
         let mut members = Vec::new();
-        for file in &source.files {
+        for file in source.data_files() {
             let digest = context.cache.digest(&file.path, context.limit())?;
             let (kept, header) = listed.remove(&(&file.name, digest.clone())).unzip();
             members.push(Member {
@@ -96,13 +99,45 @@ pub(crate) fn describe_changes(context: &Context, source: &Source, state: Option
     let changes = [(added, "added"), (edited, "changed"), (removed, "removed")]
         .into_iter()
         .filter(|(count, _)| *count > 0);
+    let changes = changes.filter(|_| !manifest.files.is_empty());
     Ok(tablemill_model::text::joined(
         changes.map(|(count, verb)| format!("{} {verb}", counted(count as u64, "file"))),
         ", ",
     ))
 }
 
+fn layout(parts: &[Part]) -> Option<String> {
+    Some(digest::of_value(&parts.iter().map(|part| part.path.rsplit('/').next()).collect::<Vec<_>>()))
+}
+
 pub(super) fn execute(job: &Job, source: &Source, limit: &Limit) -> Result<Yielded> {
+    let as_files = || Yielded {
+        outputs: vec![Some((
+            Contents::of_blobs(Shape::Files, Vec::new()),
+            job.base.map(|base| base.id.clone()),
+        ))],
+        ..Yielded::default()
+    };
+    let mut yielded = match source.data_files().next().map(|_| read_rows(job, source, limit)) {
+        None => as_files(),
+        // Files that are no clean table are the very reason to read them as files.
+        Some(Err(error))
+            if error.kind == Kind::Step && source.readers.as_files && !source.readers.as_table =>
+        {
+            limit.check()?;
+            job.context().print(job.builder.step.name(), &format!("kept as files only: {error}"));
+            as_files()
+        }
+        Some(outcome) => outcome?,
+    };
+    for (contents, extends) in yielded.outputs.iter_mut().flatten().filter(|_| source.keeps_files()) {
+        let only_added = source_files::keep(job, source, contents, limit)?;
+        extends.take_if(|_| !only_added);
+    }
+    Ok(yielded)
+}
+
+fn read_rows(job: &Job, source: &Source, limit: &Limit) -> Result<Yielded> {
     let (context, table) = (job.context(), job.builder.step.name());
     let earlier = Manifest::parse(job.state.as_deref().filter(|_| job.base.is_some()), source);
     let mut members = earlier.members(context, source)?;
@@ -121,7 +156,9 @@ pub(super) fn execute(job: &Job, source: &Source, limit: &Limit) -> Result<Yield
     let mut columns = merged_columns(&members, &earlier.columns)?;
     let schema = reader.schema(&mut context.session(limit)?, &columns)?;
     reader.doubts(&columns).iter().for_each(|doubt| context.print(table, doubt));
-    let base = job.base.filter(|base| base.schema == schema);
+    let only_grew = members.iter().filter(|member| member.kept.is_some()).count() == earlier.files.len();
+    let is_ordered = job.base.is_some_and(|base| layout(&base.parts) == earlier.layout);
+    let base = job.base.filter(|base| base.schema == schema && (only_grew || is_ordered));
     if base.is_none() {
         // A wider type needs each value as its file spells it: `1.50` as text is not `1.5`.
         members.iter_mut().for_each(|member| member.kept = None);
@@ -131,11 +168,7 @@ pub(super) fn execute(job: &Job, source: &Source, limit: &Limit) -> Result<Yield
         let Some(survey) = &member.survey else { return Ok(None) };
         let path = context.scratch.path(".parquet");
         let rows = reader.write(session, survey, &columns, &schema, &path)?;
-        if context.cache.has_changed(&member.file.path, limit)? {
-            let error =
-                Error::step("the file changed while it was being read").hint("run again once it is complete");
-            return Err(error.at(&Location::file(&member.file.shown)));
-        }
+        source_files::require_unchanged(context, member.file, limit)?;
         context.scratch.part(&path, rows).map(Some)
     })?;
 
@@ -144,7 +177,8 @@ pub(super) fn execute(job: &Job, source: &Source, limit: &Limit) -> Result<Yield
     let parts = context.at_least_one(assemble(context, base, &members, &written, limit)?, &schema, limit)?;
     let contents = Contents::table(schema, context.merge_small(parts, limit)?);
     columns.close();
-    let manifest = manifest(source, &members, &written, columns);
+    let layout = layout(&contents.parts).filter(|_| is_ordered || kept == 0);
+    let manifest = Manifest { layout, ..manifest(source, &members, &written, columns) };
     Ok(Yielded {
         outputs: vec![Some((contents, extends))],
         state: Some(serde_json::to_string(&manifest)?),
@@ -219,6 +253,7 @@ fn manifest(source: &Source, members: &[Member], written: &[Option<Part>], colum
     let files = members.iter().zip(written).map(list).collect();
     Manifest {
         options: digest::of_value(&source.options),
+        layout: None,
         files,
         headers: headers.into_iter().collect(),
         columns,

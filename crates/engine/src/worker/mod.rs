@@ -4,8 +4,11 @@ mod handover;
 mod pool;
 mod process;
 mod protocol;
+mod r_limits;
+mod runtimes;
 
 pub(crate) use handover::handed;
 pub(crate) use pool::Pool;
 pub use protocol::Handed;
 pub(crate) use protocol::{Done, Observed, OutputPlace, Reply, Request, Task, Written};
+pub(crate) use runtimes::RLibrary;

@@ -1,19 +1,16 @@
 //! Workers that stay warm from one step to the next.
 
 use std::collections::HashMap;
-use std::process::Command;
+
 use std::sync::Mutex;
 
 use serde::de::DeserializeOwned;
 use tablemill_model::{Error, Limit, Result, Runtime, locked};
 
 use super::process::Process;
+use super::runtimes::{command, r_expression};
 use super::{Reply, Request};
 use crate::context::Context;
-
-/// Takes over our `sys.path` before any import, so that no project file can shadow what the worker needs.
-const PYTHON_START: &str =
-    "import sys; sys.path[:] = sys.argv[1:]; from tablemill._worker.main import main; main()";
 
 #[derive(Default)]
 pub(crate) struct Pool {
@@ -44,21 +41,6 @@ impl Pool {
     }
 }
 
-fn command(context: &Context, runtime: Runtime) -> Result<Command> {
-    let (host, root) = (&context.workspace.host, &context.workspace.config.root);
-    let mut command = match runtime {
-        Runtime::Python => {
-            let mut command = Command::new(&host.python);
-            command.args(["-u", "-c", PYTHON_START]).args(&host.search_path);
-            // Sets of text would otherwise change their order from run to run.
-            command.envs([("PYTHONHASHSEED", "0"), ("PYTHONIOENCODING", "utf-8:backslashreplace")]);
-            command
-        }
-    };
-    command.current_dir(root);
-    Ok(command)
-}
-
 impl Worker<'_> {
     pub fn exchange<T: DeserializeOwned>(
         &mut self,
@@ -66,13 +48,17 @@ impl Worker<'_> {
         limit: &Limit,
         print: &mut dyn FnMut(&str),
     ) -> Result<Reply<T>> {
-        let mut line = serde_json::to_vec(request)?;
+        let mut line = match self.runtime.is_r() {
+            true => r_expression(&serde_json::to_value(request)?).into_bytes(),
+            false => serde_json::to_vec(request)?,
+        };
         line.push(b'\n');
         self.is_busy = true;
         let process =
             self.process.as_mut().ok_or_else(|| Error::internal("a worker was used after its end"))?;
         let reply = serde_json::from_slice(&process.exchange(&line, limit, print)?)?;
-        self.is_busy = matches!(reply, Reply::Need { .. });
+        // A worker whose JVM has died says so, and is of no more use.
+        self.is_busy = matches!(reply, Reply::Need { .. } | Reply::Broken(_));
         Ok(reply)
     }
 
@@ -85,7 +71,7 @@ impl Worker<'_> {
     ) -> Result<T> {
         match self.exchange(request, limit, print)? {
             Reply::Done(answer) => Ok(answer),
-            Reply::Failed(error) => Err(error),
+            Reply::Failed(error) | Reply::Broken(error) => Err(error),
             Reply::Need { table, .. } => {
                 Err(Error::project(format!("`{table}` is read while the file is imported")))
             }

@@ -82,12 +82,11 @@ impl Process {
             let mut pipes =
                 vec![PollFd::new(&self.replies, PollFlags::IN), PollFd::new(&self.output, PollFlags::IN)];
             pipes.extend((!request.is_empty()).then(|| PollFd::new(&self.requests, PollFlags::OUT)));
-            match closed {
-                true => std::thread::sleep(PULSE / 8),
+            if closed {
+                std::thread::sleep(PULSE / 8);
+            } else {
                 // An interrupted wait is just a short one.
-                false => {
-                    drop(poll(&mut pipes, Some(&Timespec { tv_sec: 0, tv_nsec: PULSE.as_nanos() as _ })))
-                }
+                let _ = poll(&mut pipes, Some(&Timespec { tv_sec: 0, tv_nsec: PULSE.as_nanos() as _ }));
             }
         };
         if !self.unfinished_line.is_empty() {

@@ -8,13 +8,15 @@
 //! give, refuse ─▶   ◀─ done, failed
 //! ```
 //!
+//! R has no JSON parser of its own, so it is sent each request as an R expression.
+//!
 //! A worker that has asked for a table may be sent another `run` first, to build that table.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
-use tablemill_model::{Error, Form, Schema, Shape, TableName, Vars, Write};
+use tablemill_model::{Error, Form, Schema, Shape, TableName, Type, Vars, Write};
 
 #[derive(Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -23,6 +25,12 @@ pub(crate) enum Request<'a> {
     Discover {
         adapter: &'a str,
         file: &'a str,
+    },
+    /// Call `function(**arguments)` of a module, for an answer that needs no tables.
+    Call {
+        module: &'a str,
+        function: &'a str,
+        arguments: &'a serde_json::Value,
     },
     Run(Task<'a>),
     Give(Handed),
@@ -37,6 +45,15 @@ pub(crate) struct Task<'a> {
     pub vars: &'a Vars,
     /// As the worker last gave it; the engine does not look inside.
     pub state: Option<&'a str>,
+    /// Where to save plots. It does not exist yet.
+    pub plots: PathBuf,
+}
+
+#[derive(Serialize)]
+pub struct NamedFile {
+    pub name: String,
+    pub path: PathBuf,
+    pub bytes: u64,
 }
 
 /// An input, in files that the receiver can read exactly.
@@ -50,12 +67,16 @@ pub struct Handed {
     /// False where `@NEW` gives only added rows.
     pub whole: bool,
     pub files: Vec<PathBuf>,
+    /// For the forms `files` and `object`, in place of `files`.
+    pub blobs: Vec<NamedFile>,
     /// Whether the files are the store's own, and outlast the operation.
     pub lasting: bool,
     pub rows: u64,
     pub columns: Schema,
     /// The types to cast the files to, as an Arrow stream without rows, in hexadecimal.
     pub arrow_schema: String,
+    /// The integer type of each column that R gets in another, to return it in.
+    pub integers: BTreeMap<String, String>,
 }
 
 #[derive(Serialize)]
@@ -70,6 +91,8 @@ pub(crate) struct OutputPlace<'a> {
 pub(crate) enum Reply<T> {
     Done(T),
     Failed(Error),
+    /// The step failed, and the worker cannot take another.
+    Broken(Error),
     /// A late input.
     Need {
         table: TableName,
@@ -90,18 +113,13 @@ pub(crate) struct Done {
 pub(crate) struct Written {
     /// `None` leaves the output unchanged.
     pub shape: Option<Shape>,
-    /// In order, and in any types that Parquet has.
+    /// For a table: in order, and in any types that Parquet has. Other shapes are the whole folder.
     pub files: Vec<PathBuf>,
-    /// By column. Parquet keeps neither unused levels nor their order.
-    pub categories: BTreeMap<String, Category>,
+    /// The columns whose type the files cannot say, such as a category with its levels.
+    pub types: BTreeMap<String, Type>,
+    pub made_as: Option<Form>,
     /// In place of the output's declared write.
     pub write: Option<Write>,
-}
-
-#[derive(Deserialize)]
-pub(crate) struct Category {
-    pub levels: Vec<String>,
-    pub ordered: bool,
 }
 
 /// What the code was seen to use.

@@ -73,7 +73,7 @@ impl<'a> Merge<'a> {
     }
 
     pub fn temporary(&mut self, name: &str, query: &str) -> Result<()> {
-        Ok(self.session.execute(&format!("create temp table {name} as {query}")).map(drop)?)
+        Ok(self.session.execute(&format!("create temp table {name} as {query}"))?)
     }
 
     /// Defines `incoming` as the batch with one row for each key, or fails and shows a key that has no winner.
@@ -107,7 +107,7 @@ impl<'a> Merge<'a> {
             sample.columns.splice(self.key.len().., ["rows".to_owned()]);
             return Err(Error::step(message).sample(sample).hint(hint));
         }
-        Ok(self.session.execute(&format!("create temp view incoming as from {rows}")).map(drop)?)
+        Ok(self.session.execute(&format!("create temp view incoming as from {rows}"))?)
     }
 
     pub fn same_key(&self, a: &str, b: &str) -> String {

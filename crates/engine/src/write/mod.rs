@@ -6,12 +6,16 @@
 mod fit;
 mod keyed;
 mod scd2;
+mod statements;
 
-use tablemill_model::{Contents, Error, Result, Shape, Strategy, Version, Write, digest};
+pub(crate) use statements::Statements;
+
+use tablemill_model::{Contents, Error, Result, Shape, Strategy, TableName, Version, Write, digest};
 
 use crate::context::Context;
 
 pub(crate) struct Target<'a> {
+    pub table: &'a TableName,
     pub write: &'a Write,
     /// The table's current version.
     pub base: Option<&'a Version>,
@@ -25,7 +29,12 @@ pub(crate) fn apply(context: &Context, target: &Target, batch: Version) -> Resul
     let write = target.write;
     let base = target.base.filter(|base| !target.afresh && base.shape != Shape::Nothing);
     let result = match (write.strategy, batch.shape, base) {
-        (Strategy::Replace, ..) | (_, Shape::Nothing, None) | (Strategy::Append, Shape::Table, None) => batch,
+        (Strategy::Replace, ..)
+        | (_, Shape::Nothing, None)
+        | (Strategy::Append, Shape::Table | Shape::Files, None) => batch,
+        (Strategy::Append, Shape::Files, Some(base)) if base.shape == Shape::Files => {
+            add_files(context, base, &batch)?
+        }
         (_, Shape::Nothing, Some(base)) => return Ok(base.clone()),
         (_, Shape::Table, base) if base.is_none_or(|base| base.shape == Shape::Table) => {
             let fingerprint = digest::of_value(&(&batch.id, base.map(|base| &base.id), write));
@@ -34,7 +43,7 @@ pub(crate) fn apply(context: &Context, target: &Target, batch: Version) -> Resul
                 return Ok(version);
             }
             let version = merge(context, target, base, &batch)?;
-            context.store.stage_result(&fingerprint, &version.id)?;
+            context.store.stage_result(target.table, &fingerprint, &version.id)?;
             version
         }
         _ => {
@@ -44,10 +53,19 @@ pub(crate) fn apply(context: &Context, target: &Target, batch: Version) -> Resul
             )));
         }
     };
-    match target.base {
-        Some(base) if context.have_same_rows(base, &result)? => Ok(base.clone()),
-        _ => Ok(result),
-    }
+    Ok(result)
+}
+
+/// A file replaces the one of its name, which makes the change a rewrite.
+fn add_files(context: &Context, base: &Version, batch: &Version) -> Result<Version> {
+    let mut blobs: indexmap::IndexMap<_, _> = base.blobs.iter().map(|blob| (&blob.name, blob)).collect();
+    let replaced = batch
+        .blobs
+        .iter()
+        .filter(|blob| blobs.insert(&blob.name, blob).is_some_and(|old| old.digest != blob.digest))
+        .count();
+    let contents = Contents::of_blobs(Shape::Files, blobs.into_values().cloned().collect());
+    context.keep_unless_known(contents, (replaced == 0).then(|| base.id.clone()), std::slice::from_ref(base))
 }
 
 /// What a strategy does to a table's parts.

@@ -1,5 +1,9 @@
 -- Times are milliseconds since 1970. Paths are relative to the data folder.
 
+-- Tells this store's files from another's, where both keep them in one folder.
+create table identity (id text not null);
+insert into identity values (lower(hex(randomblob(8))));
+
 -- Immutable contents: a schema and a list of files, as JSON.
 create table versions (
     id       text primary key,
@@ -8,7 +12,8 @@ create table versions (
     bytes    integer not null,
     extends  text,              -- the version whose rows come first in this one
     digest   text,              -- of the rows in any order; filled in when first needed
-    created  integer not null
+    created  integer not null,
+    removed  integer not null default 0  -- whether `gc` has let its files go
 );
 
 -- One published execution of a step.
@@ -16,6 +21,7 @@ create table builds (
     id       integer primary key,
     recipe   text not null,
     warnings text not null,
+    plots    text,              -- a version that holds them as files
     state    text
 );
 
@@ -62,16 +68,20 @@ create table batches (
     id          integer primary key,
     fingerprint text not null,
     batch       text not null,
+    pending     text collate nocase,  -- its step, until that next publishes
     created     integer not null
 );
 create index batches_by_fingerprint on batches (fingerprint);
+create index pending_batches on batches (pending) where pending is not null;
 
 -- What a write strategy made of a batch and a base version.
 create table results (
     fingerprint text primary key,
     version     text not null,
+    pending     text collate nocase,
     created     integer not null
 ) without rowid;
+create index pending_results on results (pending) where pending is not null;
 
 create table runs (
     seq     integer primary key,
@@ -80,3 +90,9 @@ create table runs (
     started integer not null,
     report  text                -- null while it runs, and if it was killed
 );
+
+-- The version that each exported file was last written from.
+create table exports (
+    target  text primary key,
+    version text not null
+) without rowid;

@@ -1,8 +1,8 @@
 import pandas as pd
 import polars as pl
+from helpers import tier
 
 import tablemill as tm
-from helpers import tier
 
 
 @tm.transform(inputs={"lines": "sales.lines"}, checks=["unique(customer)"])

@@ -1,0 +1,196 @@
+//! Changing history and branches: `restore`, `branch` and `gc`, and saving a table from a script.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use tablemill_duck::Session;
+use tablemill_model::text::{joined, nearest_or_all};
+use tablemill_model::{At, Contents, Error, Result, TableName, Write};
+use tablemill_store::{Collected, Entry, MAIN, NewBuild, NewCommit, Snapshot, WriteLock};
+
+use crate::context::Context;
+use crate::facts::Versions;
+use crate::{Event, RunReport, Workspace, write};
+
+pub(crate) fn validate_branch(name: &str) -> Result<()> {
+    let is_plain = name.chars().all(|character| character.is_alphanumeric() || "-_/.".contains(character));
+    if !is_plain || !name.starts_with(char::is_alphanumeric) || name.eq_ignore_ascii_case("head") {
+        return Err(Error::usage(format!("`{name}` cannot be the name of a branch"))
+            .hint("use letters, digits, `-`, `_`, `.` and `/`"));
+    }
+    Ok(())
+}
+
+#[derive(Clone, Debug, Default, serde::Serialize)]
+pub struct Restored {
+    /// `None` if the tables already were so.
+    pub commit: Option<String>,
+    pub tables: Vec<TableName>,
+}
+
+impl Workspace {
+    /// The snapshot in which `table` is as `at` says. For one table, `HEAD~n` counts its versions on `branch`.
+    pub fn snapshot_of(&self, table: &TableName, at: &str, branch: &str) -> Result<Snapshot> {
+        let Ok((_, At::Back(back))) = At::split(&format!("@{at}")) else { return self.snapshot(Some(at)) };
+        let head = self.snapshot(Some(branch))?;
+        let Some(entry) = head.entries.get(table).filter(|_| back > 0) else { return Ok(head) };
+        let history = self.store.history(entry, back.saturating_add(1))?;
+        match (history.get(back as usize - 1), history.get(back as usize)) {
+            // Just before the next version came, and so with the last state that this one had.
+            (Some(next), Some(_)) => self.snapshot(Some(&format!("{}~1", next.commit))),
+            _ => Err(Error::usage(format!("`{table}` has no version `{at}`"))
+                .hint(format!("`tablemill log {table}` lists its versions"))),
+        }
+    }
+
+    /// Publishes tables as they were, each with its own position; with none, all of them as at `everything`.
+    pub fn restore(
+        &self,
+        tables: &[(TableName, String)],
+        everything: Option<&str>,
+        branch: &str,
+    ) -> Result<Restored> {
+        let turn = self.take_turn()?;
+        let head = self.snapshot(Some(self.existing_branch(branch)?))?;
+        let mut wanted: BTreeMap<TableName, Entry> = BTreeMap::new();
+        let mut retire = Vec::new();
+        if let Some(at) = everything {
+            let then = self.snapshot(Some(at))?;
+            retire.extend(head.live_tables().filter(|table| then.live(table).is_none()).cloned());
+            wanted.extend(then.entries.into_iter().filter(|(_, entry)| !entry.retired));
+        }
+        for (table, at) in tables {
+            let then = self.snapshot_of(table, at, branch)?;
+            let build = then.entries.get(table).map(|entry| entry.build.id);
+            if build.is_none() {
+                self.published(&then, table)?;
+            }
+            // The outputs of one step share its state, so they go back together.
+            wanted.extend(then.entries.into_iter().filter(|(_, entry)| Some(entry.build.id) == build));
+        }
+        wanted.retain(|table, entry| {
+            head.live(table)
+                .is_none_or(|now| (&now.version, now.build.id) != (&entry.version, entry.build.id))
+        });
+        for (table, entry) in &wanted {
+            self.store
+                .version(&entry.version)
+                .map_err(|error| error.context(format!("cannot restore `{table}`")))?;
+        }
+        let tables: Vec<TableName> = wanted.keys().chain(&retire).cloned().collect();
+        let message = format!("restore {}", joined(&tables, ", "));
+        let commit = NewCommit {
+            branch,
+            message: &message,
+            restore: wanted.into_iter().collect(),
+            retire,
+            ..NewCommit::default()
+        };
+        Ok(Restored {
+            commit: (!tables.is_empty()).then(|| self.commit_alone(&turn, commit)).transpose()?,
+            tables,
+        })
+    }
+
+    /// Publishes a query's rows as a table that no step builds. `define` prepares the session and gives the query.
+    pub fn save_table(
+        &self,
+        table: &TableName,
+        write: &Write,
+        define: impl FnOnce(&mut Session) -> Result<String>,
+    ) -> Result<String> {
+        table.validate()?;
+        let turn = self.take_turn()?;
+        let (context, head) = (Context::new(self, self.store.scratch(&turn)?), self.snapshot(None)?);
+        if head.live(table).is_some_and(|entry| entry.build.recipe != Default::default()) {
+            return Err(Error::usage(format!("`{table}` is built by a step, so a script cannot save it"))
+                .hint("choose another name"));
+        }
+        let (mut session, path) = (context.session(&self.limit)?, context.scratch.path(".parquet"));
+        let query = define(&mut session)?;
+        let written = session.write_query(&query, &path)?;
+        let batch = self
+            .store
+            .keep(Contents::table(written.schema, vec![context.scratch.part(&path, written.rows)?]), None)?;
+        let base = head.live(table).map(|entry| self.store.version(&entry.version)).transpose()?;
+        let target =
+            write::Target { table, write, base: base.as_ref(), afresh: false, time: jiff::Timestamp::now() };
+        let build = NewBuild {
+            tables: vec![(table.clone(), write::apply(&context, &target, batch)?.id)],
+            ..NewBuild::default()
+        };
+        self.commit_alone(
+            &turn,
+            NewCommit {
+                branch: MAIN,
+                message: &format!("save {table}"),
+                builds: vec![build],
+                ..NewCommit::default()
+            },
+        )
+    }
+
+    /// A commit that no step made. It is recorded as a run, so that `log` shows it.
+    pub(crate) fn commit_alone(&self, turn: &WriteLock, commit: NewCommit) -> Result<String> {
+        let (run, _) = self.store.start_run(turn, commit.branch)?;
+        let id = self.store.commit(turn, &NewCommit { run: Some(&run), ..commit })?;
+        self.store.finish_run(
+            &run,
+            &RunReport { commit: Some(id.clone()), run: Some(run.clone()), ..RunReport::default() },
+        )?;
+        Ok(id)
+    }
+
+    fn existing_branch<'a>(&self, name: &'a str) -> Result<&'a str> {
+        let branches = self.store.branches()?;
+        let names = branches.iter().map(|branch| &branch.name);
+        match names.clone().any(|known| known == name) {
+            true => Ok(name),
+            false => {
+                Err(Error::usage(format!("there is no branch `{name}`")).hint(nearest_or_all(name, names)))
+            }
+        }
+    }
+
+    pub fn create_branch(&self, name: &str, from: Option<&str>) -> Result<()> {
+        validate_branch(name)?;
+        let turn = self.take_turn()?;
+        if self.existing_branch(name).is_ok() {
+            return Err(Error::usage(format!("the branch `{name}` already exists")));
+        }
+        let from = self.snapshot(from)?;
+        from.entries.values().try_for_each(|entry| self.store.version(&entry.version).map(drop))?;
+        self.store.create_branch(&turn, name, &from)
+    }
+
+    pub fn delete_branch(&self, name: &str) -> Result<()> {
+        if name == MAIN {
+            return Err(Error::usage("`main` cannot be deleted"));
+        }
+        self.store.delete_branch(&self.take_turn()?, self.existing_branch(name)?)
+    }
+
+    /// Frees the versions that have been out of use for longer than `retention`.
+    pub fn collect(&self, retention: Duration, dry_run: bool) -> Result<Collected> {
+        let turn = self.take_turn()?;
+        let context = Context::new(self, self.store.scratch(&turn)?);
+        let graph = context.load_project(&self.snapshot(None)?)?;
+        let errors = graph.problems().iter().map(|problem| problem.error.clone());
+        Error::all(errors).map_err(|error| {
+            error.context("`gc` must know which old versions steps read, and the project has errors")
+        })?;
+        let mut read = Vec::new();
+        for branch in self.store.branches()? {
+            let versions = Versions { published: &self.snapshot(Some(&branch.name))?, staged: &|_| None };
+            for input in graph.steps().iter().flat_map(|step| &step.inputs) {
+                // The later ones too, since each is that far back after a few more runs.
+                for back in 1..=if let At::Back(back) = input.at { back } else { 0 } {
+                    let Some(version) = versions.at(&context, &input.table, back)? else { break };
+                    read.push(version);
+                }
+            }
+        }
+        let waiting = || context.emit(Event::Note("waiting for readers to finish"));
+        self.store.collect(&turn, retention, &read, dry_run, &self.limit, waiting)
+    }
+}

@@ -1,0 +1,1 @@
+//! The table-function loop, over Arrow.
