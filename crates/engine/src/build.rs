@@ -123,7 +123,12 @@ impl Builder<'_> {
         })?;
         let prepared = self.prepare(&bases, &mut inputs)?;
         let state = self.previous().map(|build| context.store.state(build)).transpose()?.flatten();
-        let job = Job { builder: self, inputs, state, base: bases[0].as_ref().filter(|_| !self.afresh) };
+        let job = Job {
+            builder: self,
+            inputs,
+            state,
+            base: prepared[0].as_ref().or(bases[0].as_ref()).filter(|_| !self.afresh),
+        };
         let (batch, reused, intact) = self.batch(&declared, &job, &bases)?;
 
         let mut versions = Vec::new();

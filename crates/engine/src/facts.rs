@@ -61,7 +61,9 @@ impl Context<'_> {
             Body::Source(source) => {
                 (source.files_used().collect(), Some((&source.options, source.keeps_files())))
             }
-            Body::Load(load) => (load.files.iter().collect(), Some((&load.options, false))),
+            Body::Load(load) => {
+                (load.files.iter().map(|(file, _)| file).collect(), Some((&load.options, false)))
+            }
             _ => (Vec::new(), None),
         };
         if reading.is_some() {

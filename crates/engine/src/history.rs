@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tablemill_duck::Session;
 use tablemill_model::text::{joined, nearest_or_all};
-use tablemill_model::{At, Contents, Error, Result, TableName, Write};
+use tablemill_model::{At, Error, Result, TableName, Write};
 use tablemill_store::{Collected, Entry, MAIN, NewBuild, NewCommit, Snapshot, WriteLock};
 
 use crate::context::Context;
@@ -106,12 +106,9 @@ impl Workspace {
             return Err(Error::usage(format!("`{table}` is built by a step, so a script cannot save it"))
                 .hint("choose another name"));
         }
-        let (mut session, path) = (context.session(&self.limit)?, context.scratch.path(".parquet"));
+        let mut session = context.session(&self.limit)?;
         let query = define(&mut session)?;
-        let written = session.write_query(&query, &path)?;
-        let batch = self
-            .store
-            .keep(Contents::table(written.schema, vec![context.scratch.part(&path, written.rows)?]), None)?;
+        let batch = self.store.keep(context.write_table(&mut session, &query)?, None)?;
         let base = head.live(table).map(|entry| self.store.version(&entry.version)).transpose()?;
         let target =
             write::Target { table, write, base: base.as_ref(), afresh: false, time: jiff::Timestamp::now() };

@@ -34,6 +34,13 @@ impl Context<'_> {
         self.scratch.part(&path, rows)
     }
 
+    /// Writes the result of any query as a table.
+    pub fn write_table(&self, session: &mut Session, query: &str) -> Result<Contents> {
+        let path = self.scratch.path(".parquet");
+        let written = session.write_query(query, &path)?;
+        Ok(Contents::table(written.schema, vec![self.scratch.part(&path, written.rows)?]))
+    }
+
     /// Writes a query that gives stored types as parts small enough to rewrite singly, in any order.
     pub fn write_parts(&self, session: &mut Session, query: &str) -> Result<Vec<Part>> {
         let folder = self.scratch.path("");

@@ -240,11 +240,7 @@ fn compare_result(
     keys: Vec<Vec<String>>,
 ) -> Result<()> {
     let mut session = context.session(context.limit())?;
-    let mut stored = |query: &str| {
-        let path = context.scratch.path(".parquet");
-        let written = session.write_query(query, &path)?;
-        Ok::<_, Error>(Contents::table(written.schema, vec![context.scratch.part(&path, written.rows)?]))
-    };
+    let mut stored = |query: &str| context.write_table(&mut session, query);
     let actual = match projection {
         Some(list) => &stored(&format!("select {list}\n from ({})", context.rows_of(actual)))?,
         None => actual,

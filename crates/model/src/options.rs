@@ -235,7 +235,7 @@ impl<'a> StepOptions<'a> {
             add_columns: self.get("add_columns", "true")?.unwrap_or_default(),
             close_missing: self.get("close_missing", "true")?.unwrap_or_default(),
             validity: self.get("validity", "[\"valid_from\", \"valid_to\"]")?,
-            by_clock: false,
+            ..Write::default()
         };
         write.mistake().map_or(Ok(()), |mistake| Err(Error::project(mistake).at(&self.location("write"))))?;
         Ok(write)

@@ -121,16 +121,17 @@ impl Source {
 /// Files that arrive in a folder. Those not read before make a batch.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Load {
-    /// In the order in which they count as having arrived; may be empty.
-    pub files: Vec<SourceFile>,
+    /// In the order in which they count as having arrived, each with how its rows are written. May be empty.
+    pub files: Vec<(SourceFile, crate::Write)>,
+    /// The columns that are used. A file with none of them is not one of this table's.
+    pub columns: Vec<String>,
     pub options: ReadOptions,
     /// For each output, a query over [`Load::ROWS`].
     pub queries: Vec<String>,
 }
 
 impl Load {
-    /// The new files' rows, with two more columns: each row's file, and that file's place among them.
+    /// The new files' rows, with one more column that names each row's file.
     pub const ROWS: &str = "incoming";
     pub const FILE: &str = "__file";
-    pub const ARRIVAL: &str = "__arrival";
 }

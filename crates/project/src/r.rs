@@ -54,8 +54,10 @@ pub(crate) fn step(loader: &Loader, table: &TableName, file: &str) -> Result<Opt
 }
 
 /// R code for a worker, which has Spark if the code or its inputs call for it.
-pub(crate) fn function(inputs: &[Input], code: &str, entry: serde_json::Value) -> Function {
-    let uses_spark = inputs.iter().any(|input| input.form == Form::Spark) || code.contains("SparkR");
+pub(crate) fn function(inputs: &[Input], code: &str, mut entry: serde_json::Value) -> Function {
+    let uses_spark = inputs.iter().any(|input| input.form == Form::Spark)
+        || ["SparkR", "spark.df", "\"spark\""].iter().any(|sign| code.contains(sign));
+    entry["spark"] = uses_spark.into();
     Function { runtime: if uses_spark { Runtime::SparkR } else { Runtime::R }, language: "r", entry }
 }
 

@@ -30,7 +30,7 @@ pub(crate) fn query_step(table: &TableName, query: &Query, mut inputs: Vec<Input
     }
     inputs.iter_mut().for_each(|input| input.form = Form::Spark);
     let text = table_refs::rewrite(sql, |table| named.iter().position(|known| known == table).map(view));
-    let entry = serde_json::json!({ "adapter": "tablemill._spark.sql", "text": text, "file": query.file, "lines": query.lines });
+    let entry = serde_json::json!({ "adapter": "tablemill._spark.sql", "text": text, "as_written": sql, "file": query.file, "lines": query.lines });
     let function = Function { runtime: Runtime::Spark, language: "sql", entry };
     let mut step = Step::new(table.clone(), Body::Function(function), Location::file(&query.file));
     step.facts.insert(Fact::Code, digest::of_bytes(sql.trim_start()));

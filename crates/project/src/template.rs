@@ -11,7 +11,7 @@ use tablemill_model::text::{did_you_mean, joined, line_at};
 use tablemill_model::{Error, Fact, Facts, Location, Result, Vars, locked};
 
 use crate::sources::files_below;
-use crate::{Loader, text_file};
+use crate::{Config, Loader, text_file};
 
 const MACROS: &str = "macros";
 /// All macro files as one template, so that they can call each other without imports.
@@ -22,9 +22,23 @@ const FUEL: u64 = 20_000_000;
 pub(crate) struct Templates {
     environment: Environment<'static>,
     vars: Arc<Vars>,
+    style: Style,
     macros: BTreeSet<String>,
     /// The line of the library at which each file starts.
     library_files: Vec<(usize, String)>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Style {
+    Strict,
+    /// An unset variable is empty, values go in as they are, and a macro may be defined again.
+    Textual,
+}
+
+impl Style {
+    fn prepare(self, source: &str) -> String {
+        if self == Style::Strict { guard_literals(source) } else { source.to_owned() }
+    }
 }
 
 pub(crate) struct Rendered {
@@ -37,28 +51,47 @@ pub(crate) struct Rendered {
 
 impl Templates {
     pub fn load(loader: &mut Loader) -> Result<Self> {
-        let mut templates = Self::new(loader.config.root.clone(), loader.config.vars.clone());
-        let folder = loader.config.root.join(MACROS);
-        let mut library = String::new();
-        for path in if folder.is_dir() { files_below(&folder)? } else { Vec::new() } {
-            if path
-                .extension()
-                .is_some_and(|ending| ["sql", "j2", "jinja"].iter().any(|known| ending == *known))
+        let (templates, errors) =
+            Self::with_macros(loader.config, &[MACROS], loader.config.vars.clone(), Style::Strict)?;
+        errors.into_iter().try_for_each(|error| loader.report(error, &[]))?;
+        Ok(templates)
+    }
+
+    /// Also gives the errors of the macro files that were left out.
+    pub fn with_macros(
+        config: &Config,
+        folders: &[&str],
+        vars: Vars,
+        style: Style,
+    ) -> Result<(Self, Vec<Error>)> {
+        let mut templates = Self::new(config.root.clone(), vars, style);
+        let (mut library, mut errors) = (String::new(), Vec::new());
+        for folder in folders.iter().map(|folder| config.root.join(folder)).filter(|folder| folder.is_dir()) {
+            let is_template = |path: &std::path::PathBuf| {
+                path.extension()
+                    .is_some_and(|ending| ["sql", "j2", "jinja"].iter().any(|known| ending == *known))
+            };
+            for file in files_below(&folder)?.into_iter().filter(is_template).map(|path| config.shown(&path))
             {
-                let file = loader.config.shown(&path);
-                let added = text_file::read(&loader.config.root, &file)
-                    .and_then(|text| templates.add_macros(&file, &text, &mut library));
-                added.or_else(|error| loader.report(error, &[]))?;
+                errors.extend(
+                    text_file::read(&config.root, &file)
+                        .and_then(|text| templates.add_macros(&file, &text, &mut library))
+                        .err(),
+                );
             }
         }
         let added = templates.environment.add_template_owned(LIBRARY, library);
         added.map_err(|error| templates.error(&error, LIBRARY, ""))?;
-        Ok(templates)
+        Ok((templates, errors))
     }
 
-    fn new(root: std::path::PathBuf, vars: Vars) -> Self {
+    pub fn new(root: std::path::PathBuf, vars: Vars, style: Style) -> Self {
         let mut environment = Environment::new();
-        environment.set_undefined_behavior(UndefinedBehavior::Strict);
+        environment.set_undefined_behavior(if style == Style::Strict {
+            UndefinedBehavior::Strict
+        } else {
+            UndefinedBehavior::Chainable
+        });
         environment.set_auto_escape_callback(|_| AutoEscape::None);
         environment.set_debug(true);
         environment.set_fuel(Some(FUEL));
@@ -72,9 +105,9 @@ impl Templates {
             let text = file.map(|file| text_file::read(&root, &file)).transpose();
             let text =
                 text.map_err(|error| minijinja::Error::new(ErrorKind::InvalidOperation, error.to_string()))?;
-            Ok(text.map(|text| guard_literals(&text)))
+            Ok(text.map(|text| style.prepare(&text)))
         });
-        Self { environment, vars: Arc::new(vars), macros: BTreeSet::new(), library_files: Vec::new() }
+        Self { environment, vars: Arc::new(vars), style, macros: BTreeSet::new(), library_files: Vec::new() }
     }
 
     fn add_macros(&mut self, file: &str, text: &str, library: &mut String) -> Result<()> {
@@ -87,7 +120,9 @@ impl Templates {
         let names: Vec<_> = tags
             .filter_map(|(at, tag)| Some((at, tag.strip_prefix("macro ")?.split('(').next()?.trim())))
             .collect();
-        if let Some((at, name)) = names.iter().find(|(_, name)| self.macros.contains(*name)) {
+        if let Some((at, name)) =
+            names.iter().find(|(_, name)| self.style == Style::Strict && self.macros.contains(*name))
+        {
             let error = Error::project(format!("the macro `{name}` is defined in another file too"))
                 .hint("rename one");
             return Err(error.at(&Location::line(file, line_at(text, *at))));
@@ -96,7 +131,7 @@ impl Templates {
         if !names.is_empty() {
             self.macros.extend(names.iter().map(|(_, name)| name.to_string()));
             self.library_files.push((line_at(library, library.len()), file.to_owned()));
-            library.push_str(&guard_literals(text));
+            library.push_str(&self.style.prepare(text));
             library.push('\n');
         }
         Ok(())
@@ -106,7 +141,7 @@ impl Templates {
         if !["{{", "{%", "{#"].iter().any(|tag| source.contains(tag)) {
             return Ok(Rendered { text: source.to_owned(), lines: Vec::new(), facts: Facts::new() });
         }
-        let mut source = guard_literals(source);
+        let mut source = self.style.prepare(source);
         let used = self.macros.iter().filter(|name| source.contains(*name) || source.contains("include"));
         if let used @ [_, ..] = &used.collect::<Vec<_>>()[..] {
             source.insert_str(0, &format!("{{% from \"{LIBRARY}\" import {} %}}", joined(used, ", ")));
@@ -144,12 +179,22 @@ impl Templates {
         let error = match cause.kind() {
             ErrorKind::UndefinedError => Error::project(format!("undefined variable `{named}`"))
                 .or_hint(did_you_mean(named, self.vars.keys()))
-                .or_hint(Some(format!("set it under `[vars]` in `tablemill.toml`, or pass `--var {named}=…`"))),
-            ErrorKind::UnknownFunction => Error::project(format!("unknown macro: {detail}"))
-                .or_hint(did_you_mean(detail.split(' ').next().unwrap_or_default(), &self.macros))
-                .or_hint(Some("macros are defined in files under `macros/`; tables are named directly, as in `raw.orders`")),
-            ErrorKind::OutOfFuel => Error::project("the template does not finish").hint("look for an endless loop"),
-            kind => Error::project(format!("Jinja {kind}: {detail}")).hint("put text that is not Jinja between `{% raw %}` and `{% endraw %}`"),
+                .or_hint(Some(format!(
+                    "set it under `[vars]` in `tablemill.toml`, or pass `--var {named}=…`"
+                ))),
+            ErrorKind::UnknownFunction => Error::project(format!(
+                "unknown macro `{}`",
+                detail.split(' ').next().unwrap_or_default()
+            ))
+            .or_hint(did_you_mean(detail.split(' ').next().unwrap_or_default(), &self.macros))
+            .or_hint(Some(
+                "macros are defined in files under `macros/`; tables are named directly, as in `raw.orders`",
+            )),
+            ErrorKind::OutOfFuel => {
+                Error::project("the template does not finish").hint("look for an endless loop")
+            }
+            kind => Error::project(format!("Jinja {kind}: {detail}"))
+                .hint("put text that is not Jinja between `{% raw %}` and `{% endraw %}`"),
         };
         error.at(&location)
     }
@@ -236,7 +281,8 @@ mod tests {
 
     fn render(source: &str) -> Result<Rendered> {
         let vars = serde_json::json!({ "name": "O'Brien", "names": ["a", "b"] });
-        Templates::new("/nowhere".into(), vars.as_object().unwrap().clone()).render("a.sql", source)
+        Templates::new("/nowhere".into(), vars.as_object().unwrap().clone(), Style::Strict)
+            .render("a.sql", source)
     }
 
     #[test]

@@ -15,7 +15,7 @@ def run(task: Task) -> list[Written]:
     from pyspark.errors import PySparkException
 
     for alias, handed in task.inputs.items():
-        if handed["shape"] is not None:
+        if handed["form"] == "spark" and handed["shape"] is not None:
             load(handed).createOrReplaceTempView("`" + alias.replace("`", "``") + "`")
     try:
         return task.save(spark.sql(task.entry["text"]))

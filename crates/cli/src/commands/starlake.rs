@@ -188,13 +188,16 @@ impl Transform {
             call.workspace.preview(&table, &page, printer.cells(), &mut printer)?;
             return printer.finish().map(|()| SUCCEEDED);
         }
+        // A plan also knows the tables that scripts asked for when they last ran.
+        let plan =
+            call.workspace.plan(&RunOptions { branch: self.branch.clone(), ..RunOptions::default() })?;
         let upstream = |step: usize| {
-            graph
-                .upstream(step)
-                .iter()
-                .copied()
-                .filter(|&other| self.recursive && is_task(&graph.steps()[other]))
-                .collect()
+            let planned = plan.steps.iter().find(|planned| planned.name == *graph.steps()[step].name());
+            let inputs = planned
+                .into_iter()
+                .flat_map(|planned| &planned.inputs)
+                .filter_map(|table| graph.producer(table));
+            inputs.filter(|&other| self.recursive && is_task(&graph.steps()[other])).collect()
         };
         let tasks = graph
             .order_from([index].into_iter(), upstream)
@@ -234,8 +237,9 @@ impl Load {
             starlake::is_about_loads(&problem.error) && problem.tables.first().is_none_or(is_wanted)
         });
         Error::all(broken.map(|problem| problem.error.clone()))?;
-        let taken =
-            |path: &&PathBuf| loads.iter().any(|(_, load)| load.files.iter().any(|file| file.path == **path));
+        let taken = |path: &&PathBuf| {
+            loads.iter().any(|(_, load)| load.files.iter().any(|(file, _)| file.path == **path))
+        };
         if let Some(path) = call.workspace.config.only_files.iter().find(|path| !taken(path)) {
             return Err(Error::usage(format!("`{}` matches the pattern of no chosen table", path.display())));
         }

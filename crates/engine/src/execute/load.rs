@@ -2,67 +2,112 @@
 
 use std::collections::BTreeSet;
 
+use tablemill_duck::Session;
 use tablemill_duck::relation::decoded;
 use tablemill_model::sql_text::literal;
-use tablemill_model::{Contents, Limit, Load, Result};
+use tablemill_model::text::listed;
+use tablemill_model::{Error, Limit, Load, Location, Result, SourceFile, Strategy, Write};
 use tablemill_read::Reader;
 
 use super::{Job, Yielded, source_files};
+use crate::write;
 
 pub(super) fn execute(job: &Job, load: &Load, limit: &Limit) -> Result<Yielded> {
-    let (context, step) = (job.context(), job.builder.step);
+    let context = job.context();
     let mut read: BTreeSet<(String, String)> =
-        job.state.as_deref().map(serde_json::from_str).transpose()?.unwrap_or_default();
-    let reader = Reader {
-        table: step.name(),
-        options: &load.options,
-        scratch: &|ending| context.scratch.path(ending),
-    };
+        job.state.as_deref().and_then(|state| serde_json::from_str(state).ok()).unwrap_or_default();
     let mut session = context.session(limit)?;
-    let mut batches =
-        vec![format!("(select ''::varchar as {}, 0 as {} where false)", Load::FILE, Load::ARRIVAL)];
-    for file in &load.files {
-        if !read.insert((file.name.clone(), context.cache.digest(&file.path, limit)?)) {
-            continue;
+    let mut arrived: Vec<(String, &Write)> = Vec::new();
+    for (file, write) in &load.files {
+        if read.insert((file.name.clone(), context.cache.digest(&file.path, limit)?)) {
+            arrived.extend(rows_of(job, &mut session, load, file)?.map(|rows| (rows, write)));
         }
-        let survey = reader.survey(&mut session, file)?;
-        if !survey.columns.is_empty() {
-            let (schema, path) =
-                (reader.schema(&mut session, &survey.columns)?, context.scratch.path(".parquet"));
-            let part = context
-                .scratch
-                .part(&path, reader.write(&mut session, &survey, &survey.columns, &schema, &path)?)?;
-            let rows = decoded(&schema, &context.scan(&[part]));
-            batches.push(format!(
-                "(select *, {} as {}, {} as {} from ({rows}))",
-                literal(&file.shown),
-                Load::FILE,
-                batches.len(),
-                Load::ARRIVAL
-            ));
-        }
-        source_files::require_unchanged(context, file, limit)?;
     }
     let mut yielded = Yielded { state: Some(serde_json::to_string(&read)?), ..Yielded::default() };
-    session.execute(&format!("create temp view {} as {}", Load::ROWS, union_by_name(&batches)))?;
-    for query in &load.queries {
-        // With no new files, a table that exists is left alone, and one that does not is made empty.
-        if batches.len() == 1 && job.base.is_some() {
-            yielded.outputs.push(None);
-            continue;
+    // With no new files, a table that exists is left alone, and one that does not is made empty.
+    if arrived.is_empty() && job.base.is_some() {
+        yielded.outputs.resize(load.queries.len(), None);
+        return Ok(yielded);
+    }
+    let mut batch = |files: &[(String, &Write)], query: &str| {
+        let none = format!("(select ''::varchar as {} where false)", Load::FILE);
+        let queries: Vec<&str> = [&*none].into_iter().chain(files.iter().map(|(rows, _)| &**rows)).collect();
+        session.execute(&format!(
+            "create or replace temp view {} as {}",
+            Load::ROWS,
+            union_by_name(&queries)
+        ))?;
+        context.write_table(&mut session, query)
+    };
+
+    // A later file's row wins over an earlier one's, so files with keys are written one after another.
+    let together = |a: &(String, &Write), b: &(String, &Write)| {
+        a.1 == b.1 && matches!(a.1.strategy, Strategy::Append | Strategy::Replace)
+    };
+    let first = match &arrived.chunk_by(together).collect::<Vec<_>>()[..] {
+        [] | [_] => {
+            yielded.writes.extend(arrived.first().map(|(_, write)| (0, (*write).clone())));
+            (batch(&arrived, &load.queries[0])?, None)
         }
-        let path = context.scratch.path(".parquet");
-        let written = session.write_query(query, &path)?;
-        yielded.outputs.push(Some((
-            Contents::table(written.schema, vec![context.scratch.part(&path, written.rows)?]),
-            None,
-        )));
+        groups => {
+            let mut version = job.base.cloned();
+            for files in groups {
+                let (table, time) = (job.builder.step.name(), job.builder.run.started);
+                let target =
+                    write::Target { table, write: files[0].1, base: version.as_ref(), afresh: false, time };
+                version = Some(write::apply(
+                    context,
+                    &target,
+                    context.store.keep(batch(files, &load.queries[0])?, None)?,
+                )?);
+            }
+            yielded.writes.push((0, Write::default()));
+            let version = version.ok_or_else(|| Error::internal("files were loaded into no version"))?;
+            let grew =
+                job.base.map(|base| context.store.rows_shared(&version.id, &base.id)).transpose()?.flatten();
+            (version.contents, grew.and(job.base).map(|base| base.id.clone()))
+        }
+    };
+    yielded.outputs.push(Some(first));
+    for query in &load.queries[1..] {
+        yielded.outputs.push(Some((batch(&arrived, query)?, None)));
     }
     Ok(yielded)
 }
 
+/// A query for one file's rows; `None` if the file is empty.
+fn rows_of(job: &Job, session: &mut Session, load: &Load, file: &SourceFile) -> Result<Option<String>> {
+    let (context, table) = (job.context(), job.builder.step.name());
+    let reader = Reader { table, options: &load.options, scratch: &|ending| context.scratch.path(ending) };
+    let survey = reader.survey(session, file)?;
+    if survey.columns.is_empty() {
+        return Ok(None);
+    }
+    let (schema, path) = (reader.schema(session, &survey.columns)?, context.scratch.path(".parquet"));
+    let unused: Vec<&str> = schema
+        .names()
+        .filter(|name| !load.columns.iter().any(|used| used.eq_ignore_ascii_case(name)))
+        .collect();
+    if unused.len() == schema.len() {
+        let error = Error::step(format!("the file has none of the table's columns, but {}", listed(unused)));
+        return Err(error
+            .hint("check its separator, and whether it has a header")
+            .at(&Location::file(&file.shown)));
+    } else if !unused.is_empty() {
+        context.print(
+            table,
+            &format!("`{}`: not loaded, since the table has no such columns: {}", file.shown, listed(unused)),
+        );
+    }
+    let part =
+        context.scratch.part(&path, reader.write(session, &survey, &survey.columns, &schema, &path)?)?;
+    source_files::require_unchanged(context, file, session.limit())?;
+    let rows = decoded(&schema, &context.scan(&[part]));
+    Ok(Some(format!("(select *, {} as {} from ({rows}))", literal(&file.shown), Load::FILE)))
+}
+
 /// As a balanced tree, since a chain of thousands is deeper than DuckDB allows.
-fn union_by_name(queries: &[String]) -> String {
+fn union_by_name(queries: &[&str]) -> String {
     match queries.split_at(queries.len() / 2) {
         ([], one) => one.concat(),
         (left, right) => format!("({} union all by name {})", union_by_name(left), union_by_name(right)),

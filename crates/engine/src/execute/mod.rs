@@ -22,7 +22,7 @@ pub(crate) struct Job<'a> {
     pub inputs: Vec<Bound>,
     /// What the step saved when it last ran.
     pub state: Option<String>,
-    /// The published version of its first output, unless it starts afresh.
+    /// The version that its first output continues from, unless it starts afresh.
     pub base: Option<&'a Version>,
 }
 

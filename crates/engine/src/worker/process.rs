@@ -17,6 +17,14 @@ const GUARD: &str = "read _; kill -9 0";
 /// A longer line of output is shown in pieces.
 const MAX_LINE: usize = 1 << 16;
 
+/// What a JVM says as Spark starts, which no setting turns off.
+const NOISE: [&str; 4] = [
+    "WARNING: Using incubator modules",
+    "Picked up JAVA_TOOL_OPTIONS",
+    "Setting default log level to",
+    "To adjust logging level use",
+];
+
 pub(crate) struct Process {
     guard: Child,
     worker: Child,
@@ -103,7 +111,10 @@ impl Process {
             None if self.unfinished_line.len() >= MAX_LINE => self.unfinished_line.len(),
             None => return,
         };
-        for line in String::from_utf8_lossy(&self.unfinished_line[..complete]).lines() {
+        for line in String::from_utf8_lossy(&self.unfinished_line[..complete])
+            .lines()
+            .filter(|line| !NOISE.iter().any(|start| line.starts_with(start)))
+        {
             // A progress bar redraws its line; the last state is the one to keep.
             print(line.rsplit('\r').find(|state| !state.is_empty()).unwrap_or_default());
         }

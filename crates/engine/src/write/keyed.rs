@@ -83,7 +83,17 @@ impl<'a> Merge<'a> {
             format!("select {key}, count(*) as {PART} from {rows} group by {key} having count(*) > 1")
         };
         let mut rows = "batch";
-        if let Some(timestamp) = self.write.timestamp.as_deref().map(identifier)
+        if self.write.dedupe {
+            let latest =
+                self.write.dedupe_by.iter().map(|name| format!("{} desc nulls last", identifier(name)));
+            // Ties go by the other values, so that the same rows always give the same winner.
+            let order = joined(latest.chain(self.fitted.own.names().map(identifier)), ", ");
+            self.temporary(
+                "latest",
+                &format!("from batch qualify row_number() over (partition by {key} order by {order}) = 1"),
+            )?;
+            rows = "latest";
+        } else if let Some(timestamp) = self.write.timestamp.as_deref().map(identifier)
             && self.session.count(&format!("{} limit 1", repeated(rows)))? > 0
         {
             let latest = format!("rank() over (partition by {key} order by {timestamp} desc nulls last) = 1");

@@ -1,7 +1,7 @@
 //! SQL statements that change an output before or after its write. They work on a scratch copy.
 
 use tablemill_model::sql_text::identifier;
-use tablemill_model::{Contents, Result, Statement, TableName, Version};
+use tablemill_model::{Result, Statement, TableName, Version};
 
 use crate::context::Context;
 use crate::inputs::{Bound, Views};
@@ -35,12 +35,7 @@ impl Statements<'_> {
             for statement in statements {
                 session.execute(&statement.text).map_err(|failure| failure.error.at(&statement.location))?;
             }
-            let path = context.scratch.path(".parquet");
-            let written = session.write_query(&format!("from {name}"), &path)?;
-            Ok::<_, tablemill_model::Error>(Contents::table(
-                written.schema,
-                vec![context.scratch.part(&path, written.rows)?],
-            ))
+            context.write_table(&mut session, &format!("from {name}"))
         };
         let contents = run();
         session.execute(&format!("use memory; detach {catalog}"))?;

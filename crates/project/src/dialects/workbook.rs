@@ -276,7 +276,7 @@ fn step(loader: &Loader, node: &Node, names: &HashMap<&str, TableName>) -> Resul
         let name = node.function().ok_or_else(|| Error::project("the node's cell defines no function"))?;
         let saved = node.rid.contains(".dataset.");
         let entry = json!({
-            "adapter": ADAPTER, "file": file, "name": name, "saved": saved,
+            "adapter": ADAPTER, "r_adapter": "dialects/workbook/adapter.R", "file": file, "name": name, "saved": saved,
             "global": node.global, "code": node.cell, "line": node.cell_line,
         });
         let code = format!("{}{}", node.global, node.cell);

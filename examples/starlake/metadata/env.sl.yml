@@ -1,0 +1,4 @@
+version: 1
+env:
+  activeConnection: local
+  currency: EUR

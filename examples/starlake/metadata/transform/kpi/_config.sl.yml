@@ -1,0 +1,5 @@
+version: 1
+transform:
+  default:
+    writeStrategy:
+      type: OVERWRITE

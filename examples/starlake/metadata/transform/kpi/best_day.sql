@@ -1,0 +1,1 @@
+SELECT day, revenue FROM revenue ORDER BY revenue DESC LIMIT 1
