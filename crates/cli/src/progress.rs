@@ -21,6 +21,8 @@ pub struct Progress {
     is_terminal: bool,
     bar: OnceLock<ProgressBar>,
     running: Mutex<Vec<TableName>>,
+    /// A command may load the project more than once.
+    noted: Mutex<std::collections::HashSet<String>>,
 }
 
 impl Progress {
@@ -35,6 +37,7 @@ impl Progress {
             is_terminal: false,
             bar: OnceLock::new(),
             running: Mutex::default(),
+            noted: Mutex::default(),
         }
     }
 
@@ -87,6 +90,7 @@ impl Progress {
 impl Reporter for Progress {
     fn event(&self, event: Event<'_>) {
         match event {
+            Event::Note(note) if !locked(&self.noted).insert(note.to_owned()) => {}
             Event::Note(note) => self.write(&format!("{} {note}\n", style("note:").cyan().for_stderr())),
             Event::Selected(steps) if self.is_terminal => {
                 let layout = ProgressStyle::with_template(

@@ -83,13 +83,15 @@ impl Context<'_> {
             .collect();
         facts.insert(Fact::Options, digest::of_value(&(outputs, bindings, reading, spark)));
 
-        // A step's own history is no reason to run it.
-        for input in step.inputs.iter().filter(|input| !step.produces(&input.table)) {
+        for input in &step.inputs {
             let fact = match input.at {
                 At::Back(back @ 1..) => Fact::History(input.table.clone(), back),
+                _ if step.produces(&input.table) => continue,
                 _ => Fact::Input(input.table.clone()),
             };
-            facts.insert(fact, versions.of_input(self, input)?.unwrap_or_else(|| ABSENT.to_owned()));
+            // A step's own history is no reason to run it; the fact only tells `gc` what to keep.
+            let version = if step.produces(&input.table) { None } else { versions.of_input(self, input)? };
+            facts.insert(fact, version.unwrap_or_else(|| ABSENT.to_owned()));
         }
         if step.checks().next().is_some() {
             let checks: Vec<_> = step.outputs.iter().map(|output| &output.checks).collect();

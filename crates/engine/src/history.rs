@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use tablemill_duck::Session;
 use tablemill_model::text::{joined, nearest_or_all};
-use tablemill_model::{At, Error, Result, TableName, Write};
+use tablemill_model::{At, Error, Fact, Result, TableName, Write};
 use tablemill_store::{Collected, Entry, MAIN, NewBuild, NewCommit, Snapshot, WriteLock};
 
 use crate::context::Context;
-use crate::facts::Versions;
+
 use crate::{Event, RunReport, Workspace, write};
 
 pub(crate) fn validate_branch(name: &str) -> Result<()> {
@@ -171,19 +171,20 @@ impl Workspace {
     pub fn collect(&self, retention: Duration, dry_run: bool) -> Result<Collected> {
         let turn = self.take_turn()?;
         let context = Context::new(self, self.store.scratch(&turn)?);
-        let graph = context.load_project(&self.snapshot(None)?)?;
-        let errors = graph.problems().iter().map(|problem| problem.error.clone());
-        Error::all(errors).map_err(|error| {
-            error.context("`gc` must know which old versions steps read, and the project has errors")
-        })?;
         let mut read = Vec::new();
         for branch in self.store.branches()? {
-            let versions = Versions { published: &self.snapshot(Some(&branch.name))?, staged: &|_| None };
-            for input in graph.steps().iter().flat_map(|step| &step.inputs) {
+            let published = self.snapshot(Some(&branch.name))?;
+            for fact in published.entries.values().flat_map(|entry| entry.build.recipe.declared.keys()) {
                 // The later ones too, since each is that far back after a few more runs.
-                for back in 1..=if let At::Back(back) = input.at { back } else { 0 } {
-                    let Some(version) = versions.at(&context, &input.table, back)? else { break };
-                    read.push(version);
+                if let Fact::History(table, back) = fact
+                    && let Some(entry) = published.entries.get(table)
+                {
+                    read.extend(
+                        self.store
+                            .history(entry, back.saturating_add(1))?
+                            .into_iter()
+                            .map(|version| version.version),
+                    );
                 }
             }
         }

@@ -46,7 +46,7 @@ impl Bound {
             .map(|(version, mark)| context.store.rows_shared(&version.id, mark))
             .transpose()?
             .flatten();
-        let is_history = own || matches!(input.at, At::Back(1..));
+        let is_history = own || step.tolerates_missing || matches!(input.at, At::Back(1..));
         let version = match version {
             Some(version) if version.shape != Shape::Nothing => Some(version),
             _ if is_history => None,

@@ -154,7 +154,13 @@ pub(crate) fn select(graph: &Graph, published: &Snapshot, selection: &Selection)
         }
     }
     let selected = selection.resolve(graph, &late)?;
-    for (table, location) in selected.steps.iter().flat_map(|&step| graph.steps()[step].needs()) {
+    for (table, location) in selected
+        .steps
+        .iter()
+        .map(|&step| &graph.steps()[step])
+        .filter(|step| !step.tolerates_missing)
+        .flat_map(|step| step.needs())
+    {
         let is_built = graph.producer(table).is_some_and(|producer| selected.steps.contains(&producer));
         if !is_built && published.live(table).is_none() && selected.errors.is_empty() {
             let error =

@@ -22,6 +22,10 @@ pub struct Step {
     pub always: Option<String>,
     pub timeout: Option<Duration>,
     pub retries: u32,
+    /// What its front end calls it, where that is not the name of its table.
+    pub label: Option<String>,
+    /// Whether an input that has never been built counts as a version that does not exist, and not as an error.
+    pub tolerates_missing: bool,
 }
 
 impl Step {
@@ -37,6 +41,8 @@ impl Step {
             always: None,
             timeout: None,
             retries: 0,
+            label: None,
+            tolerates_missing: false,
         }
     }
 

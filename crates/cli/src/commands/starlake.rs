@@ -247,21 +247,8 @@ impl Load {
             return Err(Error::usage("no table to load has these names")
                 .hint("tables are defined in `metadata/load/<domain>/<table>.sl.yml`"));
         }
-        let mut options = only(loads.iter().map(|(table, _)| format!("{table}")), &self.branch);
-        // The table of all rejected rows reads every load's, so those that have never run must run too.
-        let rejected = TableName::new(starlake::REJECTED);
-        let published =
-            call.workspace.snapshot(self.branch.as_deref()).or_else(|_| call.workspace.snapshot(None))?;
-        let others = graph
-            .producer(&rejected)
-            .into_iter()
-            .flat_map(|step| graph.upstream(step))
-            .map(|&step| graph.steps()[step].name());
-        if others.filter(|table| !is_wanted(table)).all(|table| published.live(table).is_some())
-            && graph.producer(&rejected).is_some()
-        {
-            options.selection.tables.push(rejected.to_string());
-        }
+        let mut options = only(loads.iter().map(|(table, _)| table.to_string()), &self.branch);
+        options.selection.tables.push(starlake::REJECTED.to_owned());
         run::run(call, &options)
     }
 }

@@ -109,9 +109,13 @@ pub(super) fn add(project: &Project, loader: &mut Loader, definitions: &[Definit
     }
     if !rejected.is_empty() {
         let (table, origin) = (TableName::new(REJECTED), Location::file(format!("{}/load", super::METADATA)));
-        let query =
-            Query { text: joined(rejected, " union all "), file: origin.file.clone(), lines: Vec::new() };
-        let step = query_step(loader, &table, query, Engine::Duckdb, Vec::new());
+        let query = Query {
+            text: joined(rejected, " union all by name "),
+            file: origin.file.clone(),
+            lines: Vec::new(),
+        };
+        let step = query_step(loader, &table, query, Engine::Duckdb, Vec::new())
+            .map(|step| Step { tolerates_missing: true, ..step });
         loader.add(step, &[table], &origin)?;
     }
     Ok(())

@@ -36,12 +36,8 @@ pub(super) fn has_environment(root: &Path, name: &str) -> bool {
 
 /// The table of the task `domain.task`, which may have been given another name.
 pub fn task_table(graph: &Graph, name: &str) -> Option<TableName> {
-    let prefix = format!("{METADATA}/transform/{}.", name.replacen('.', "/", 1)).to_ascii_lowercase();
-    graph
-        .steps()
-        .iter()
-        .find(|step| step.origin.file.to_ascii_lowercase().starts_with(&prefix))
-        .map(|step| step.name().clone())
+    let is_named = |step: &&Step| step.label.as_ref().is_some_and(|label| label.eq_ignore_ascii_case(name));
+    graph.steps().iter().find(is_named).map(|step| step.name().clone())
 }
 
 pub fn is_about_loads(error: &Error) -> bool {

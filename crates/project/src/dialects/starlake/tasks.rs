@@ -52,6 +52,8 @@ pub(super) struct Task {
     pub table: TableName,
     /// Its body or, where that is inline, its settings.
     pub file: String,
+    /// `domain.task`.
+    name: String,
     settings: Yaml,
 }
 
@@ -69,6 +71,7 @@ pub(super) fn find(project: &Project, loader: &mut Loader) -> Result<Vec<Task>> 
             }
         };
         project.report_others(&shared, &["name", "comment", "default", "tasks"]);
+        project.report_others(&shared.part("default"), &KEYS);
         let (files, inline) = (entries(&folder)?, shared.parts("tasks"));
         let stem = |path| {
             BODIES
@@ -104,6 +107,7 @@ fn task(
     let config = project.config;
     let own = project.variables.yaml(&config.shown(&folder.join(format!("{name}{YAML}"))), "task")?;
     let own = inline.filter(|_| own.values.is_empty()).cloned().unwrap_or(own);
+    project.report_others(&own, &KEYS);
     let is_configured = !own.values.is_empty();
     let settings =
         own.over(&shared.part("default"), &["sink", "options"], &["presql", "postsql", "expectations"]);
@@ -129,6 +133,7 @@ fn task(
     let domain = settings.text("domain").or(shared.text("name")).unwrap_or(name_of(folder).to_owned());
     Ok(Some(Task {
         table: TableName::within(&domain, &settings.text("table").unwrap_or(name.to_owned())),
+        name: format!("{}.{name}", name_of(folder)),
         file,
         settings,
     }))
@@ -147,7 +152,7 @@ impl Task {
     /// `tables` are all those of the project, for names that leave out their domain.
     pub fn step(&self, project: &Project, loader: &Loader, tables: &[TableName]) -> Result<Step> {
         let settings = &self.settings;
-        project.report_others(settings, &KEYS);
+
         let attributes = settings.parts("attributes");
         attributes.iter().for_each(|attribute| {
             project.report_others(
@@ -176,6 +181,7 @@ impl Task {
                 .remark("`syncStrategy: ALL` adds columns, and never drops one".to_owned(), &settings.file);
         }
         step.outputs[0].write = write;
+        step.label = Some(self.name.clone());
         step.timeout =
             settings.text("taskTimeoutMs").and_then(|text| text.parse().ok()).map(Duration::from_millis);
         project.complete(&mut step, settings, &settings.part("sink"), dialect, statements)?;
