@@ -93,6 +93,8 @@ pub fn find(sql: &str) -> Vec<Reference> {
     for (at, token) in tokens.iter().enumerate() {
         let was_expected = std::mem::take(&mut expected);
         let after = |word: &str| at > 0 && follows(at - 1, word);
+        let compares = after("distinct") && at > 1 && is_any(&tokens[at - 2], &["is", "not"]);
+        let starts_from = token.is("from") && level.is_query && !compares;
         if token.is("(") {
             outer.push(level);
             (level, expected) = (Level { is_query: was_expected, in_from: was_expected }, was_expected);
@@ -101,12 +103,7 @@ pub fn find(sql: &str) -> Vec<Reference> {
         } else if after(".") {
         } else if is_any(token, &CLAUSES) || token.is("with") || (token.is("view") && after("lateral")) {
             level = Level { is_query: true, in_from: false };
-        } else if token.is("from")
-            && level.is_query
-            && !(after("distinct") && at > 1 && is_any(&tokens[at - 2], &["is", "not"]))
-        {
-            (level.in_from, expected) = (true, true);
-        } else if token.is("join") || (token.is(",") && level.in_from) {
+        } else if starts_from || token.is("join") || (token.is(",") && level.in_from) {
             (level.in_from, expected) = (true, true);
         } else if was_expected
             && !token.is("lateral")

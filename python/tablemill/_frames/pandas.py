@@ -85,7 +85,7 @@ def _index_columns(frame: pd.DataFrame) -> list[tuple[str, Any]]:
             continue
         if name is None:
             name = "index" if frame.index.nlevels == 1 else f"level_{position}"
-        is_copy = list(frame.columns).count(name) == 1 and pd.Index(frame[name]).equals(values)
+        is_copy = (frame.columns == name).sum() == 1 and pd.Index(frame[name]).equals(values)
         if not is_copy:
             columns.append((str(name), values.to_series()))
     return columns

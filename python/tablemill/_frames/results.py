@@ -28,7 +28,12 @@ def save(result: Any, outputs: Sequence[dict[str, str]], inputs: Iterable[Handed
     """Writes a function's result: one value for each output, or a generator of batches for them."""
     sinks = [Sink(output, inputs) for output in outputs]
     if inspect.isgenerator(result) and len(sinks) > 1:
-        ending = _drain(result, lambda batches: [sink.add(batch) for sink, batch in _paired(sinks, batches)])
+
+        def add(batches: Any) -> None:
+            for sink, batch in _paired(sinks, batches):
+                sink.add(batch)
+
+        ending = _drain(result, add)
         return [sink.finish(ending) for sink in sinks]
     return [sink.write(value) for sink, value in _paired(sinks, result)]
 

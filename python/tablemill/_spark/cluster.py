@@ -22,7 +22,7 @@ _CONNECT_SECONDS = 3
 _PROBE_FILES = 8
 _proven: list[Path] = []
 _release = SparkSession.stop
-SparkSession.stop = lambda self: None  # type: ignore[method-assign]
+SparkSession.stop = lambda self: None
 
 
 def start(settings: dict[str, Any], folder: Path | None) -> Any:

@@ -70,7 +70,7 @@ def has_died() -> bool:
     if process is None:
         return False
     try:
-        SparkContext._jvm.java.lang.System.nanoTime()  # type: ignore[union-attr]
+        SparkContext._jvm.java.lang.System.nanoTime()
     except Exception:
         return True
     return bool(_root and _root[0]._jsc.sc().isStopped())

@@ -29,7 +29,7 @@ class _Scope:
     session: Any = None
     conf: dict[str, str] = field(default_factory=dict)
     folder: Path | None = None
-    on_start: list[Callable[[Any], None]] = field(default_factory=list)
+    on_start: list[Callable[[Any], object]] = field(default_factory=list)
 
 
 _scopes: list[_Scope] = []
@@ -63,7 +63,7 @@ def configure(entry: dict[str, Any]) -> None:
     _scopes[-1].folder = Path(entry["file"]).absolute().parent
 
 
-def on_start(prepare: Callable[[Any], None]) -> None:
+def on_start(prepare: Callable[[Any], object]) -> None:
     """Has `prepare` called with the step's session, if it ever starts one."""
     _scopes[-1].on_start.append(prepare)
 

@@ -50,11 +50,8 @@ class Scan:
     def definition(self, line: int) -> ast.FunctionDef | None:
         """The top-level function whose decorators or first line include `line`."""
         for node in self.tree.body:
-            if (
-                isinstance(node, ast.FunctionDef)
-                and min(part.lineno for part in [node, *node.decorator_list]) <= line <= node.lineno
-            ):
-                return node
+            if isinstance(node, ast.FunctionDef) and line <= node.lineno:
+                return node if line >= min(mark.lineno for mark in node.decorator_list or node.body) else None
         return None
 
     def divide(self, steps: Iterable[ast.FunctionDef | None]) -> None:
@@ -127,7 +124,7 @@ class Scan:
         return self._resolved[target]
 
     def _locate(self, name: str, start: tuple[str, ...] | None) -> tuple[list[Path], str | None]:
-        parts, files = name.split("."), []
+        parts, files = name.split("."), list[Path]()
         folders = list(start) if start else None
         for part in parts:
             # A file that appears later would change what the import finds.

@@ -78,7 +78,7 @@ pub(super) fn r_expression(value: &Value) -> String {
         if characters.len() > 800 {
             format!("paste0({})", joined(pieces, ","))
         } else {
-            pieces.last().unwrap_or("\"\"".into())
+            format!("\"{}\"", text.chars().map(escaped).collect::<String>())
         }
     };
     match value {

@@ -8,7 +8,7 @@ from tablemill._errors import refusal
 
 
 def to_duckdb(sql: str, dialect: str) -> list[str]:
-    """One text for each statement. A table's project or database is dropped, since the store is the only one."""
+    """One text for each statement. A table's project or database is dropped: there is only the store."""
     try:
         statements = [statement for statement in sqlglot.parse(sql, read=dialect) if statement is not None]
         for table in (table for statement in statements for table in statement.find_all(expressions.Table)):

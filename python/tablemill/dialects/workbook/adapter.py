@@ -1,5 +1,6 @@
 """Runs one Python node: the workbook's global code, its cell, and then its function."""
 
+import functools
 import inspect
 import sys
 from collections.abc import Callable
@@ -29,7 +30,7 @@ class _Spark:
 class TransformInput:
     def __init__(self, task: Task, handed: Handed) -> None:
         self._files: Files = load(handed)
-        self._read = lambda form: task.read(handed["table"], form)
+        self._read = functools.partial(task.read, handed["table"])
 
     def __getstate__(self) -> dict[str, Any]:
         """An executor needs only the files."""

@@ -33,6 +33,9 @@ const SINK_KEYS: [&str; 10] = [
     "path",
 ];
 
+/// The presql and the postsql of a `.sql` file.
+pub(super) type Sections = (Vec<Statement>, Vec<Statement>);
+
 /// The SQL dialect of a connection, by sqlglot's name for it.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct Dialect(pub &'static str);
@@ -158,7 +161,7 @@ impl Project<'_> {
         settings: &Yaml,
         sink: &Yaml,
         dialect: Dialect,
-        (before, after): (Vec<Statement>, Vec<Statement>),
+        (before, after): Sections,
     ) -> Result<()> {
         let listed = |key: &str| {
             settings

@@ -12,7 +12,7 @@ use tablemill_model::{
     TableName, digest, table_refs,
 };
 
-use super::output::Dialect;
+use super::output::{Dialect, Sections};
 use super::settings::Yaml;
 use super::{Project, YAML, name_of};
 use crate::sql::{Engine, query_step};
@@ -218,7 +218,7 @@ impl Task {
         loader: &Loader,
         dialect: Dialect,
         tables: &[TableName],
-    ) -> Result<(Step, (Vec<Statement>, Vec<Statement>))> {
+    ) -> Result<(Step, Sections)> {
         let source = match self.settings.text("sql").filter(|_| self.file == self.settings.file) {
             Some(inline) => inline,
             None => text_file::read(&project.config.root, &self.file)?,
