@@ -107,7 +107,7 @@ impl Error {
 
     pub fn system(message: impl fmt::Display) -> Self {
         let message = message.to_string();
-        let full = ["No space left", "disk is full", "File too large", "quota exceeded"]
+        let full = ["No space left", "disk is full", "File too large", "quota exceeded", "disk I/O error"]
             .iter()
             .any(|sign| message.contains(sign));
         let hint = full.then_some("free some disk space and run again; the last commit is intact");

@@ -29,14 +29,19 @@ def read(handed: Handed) -> pd.DataFrame:
         for field in arrow.schema_of(handed)
     )
     table = arrow.read(handed, pa.schema(fields))
-    dtypes = {name: dtype for name in table.column_names if (dtype := _exact_dtype(table[name])) is not None}
-    frame: pd.DataFrame = table.drop_columns(list(dtypes)).to_pandas(ignore_metadata=True)
-    for name, dtype in dtypes.items():
-        frame.insert(table.schema.get_field_index(name), name, dtype.__from_arrow__(table[name]).copy())
+    frame = from_arrow(table)
     for field in table.schema:
         if pa.types.is_dictionary(field.type) and table.num_rows == 0:
             levels = categories_of(handed)[field.name]["levels"]
             frame[field.name] = pd.Categorical([], categories=levels, ordered=field.type.ordered)
+    return frame
+
+
+def from_arrow(table: pa.Table) -> pd.DataFrame:
+    dtypes = {name: dtype for name in table.column_names if (dtype := _exact_dtype(table[name])) is not None}
+    frame: pd.DataFrame = table.drop_columns(list(dtypes)).to_pandas(ignore_metadata=True)
+    for name, dtype in dtypes.items():
+        frame.insert(table.schema.get_field_index(name), name, dtype.__from_arrow__(table[name]).copy())
     return frame
 
 
