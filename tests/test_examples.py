@@ -1,6 +1,7 @@
 """The examples, as their pages describe them."""
 
 import shutil
+import statistics
 
 import pytest
 from support import CHECKOUT
@@ -41,12 +42,11 @@ def test_polyglot(example):
 def test_workbook(example):
     workbook = example("workbook")
     workbook.run()
-    # The line through the five readings has slope 9.4 / 2.8 and passes through (1.8, 17.4).
+    readings = {"a": [10, 12.5], "b": [20, 21, 23.5]}
+    slope, start = statistics.linear_regression([1, 2, 1, 2, 3], readings["a"] + readings["b"])
     errors = {
-        sensor: max(
-            abs(reading - 17.4 - (hour - 1.8) * 9.4 / 2.8) for hour, reading in enumerate(readings, 1)
-        )
-        for sensor, readings in (("a", [10, 12.5]), ("b", [20, 21, 23.5]))
+        sensor: max(abs(value - start - slope * hour) for hour, value in enumerate(values, 1))
+        for sensor, values in readings.items()
     }
     assert workbook.rows("select sensor, largest_error from workbook.node_9be27d10") == [
         (sensor, round(error, 2)) for sensor, error in errors.items()

@@ -19,12 +19,15 @@ pub(crate) struct Layout {
     pub lines_above: usize,
     /// Whether any of those lines, besides the header, is not blank.
     pub has_title: bool,
+    /// Whether a space follows each delimiter, as in `a, b, c`.
+    pub is_spaced: bool,
 }
 
 struct Record {
     cells: Vec<String>,
     first_line: usize,
     last_line: usize,
+    is_spaced: bool,
 }
 
 impl Record {
@@ -78,7 +81,13 @@ pub(crate) fn layout(reader: &Reader, file: &SourceFile, head: &[u8]) -> Result<
     }
     if options.header == Some(false) {
         let names = vec![String::new(); header.cells.len()];
-        return Ok(Some(Layout { delimiter, names, lines_above: header.first_line - 1, has_title: false }));
+        return Ok(Some(Layout {
+            delimiter,
+            names,
+            lines_above: header.first_line - 1,
+            has_title: false,
+            is_spaced: false,
+        }));
     }
     if options.header.is_none()
         && (header.typed().all(|typed| typed) || starts_like_data(header, records.get(position + 1)))
@@ -88,11 +97,22 @@ pub(crate) fn layout(reader: &Reader, file: &SourceFile, head: &[u8]) -> Result<
             .hint(hint)
             .at(&at_header));
     }
+    if let [second, third, ..] = &records[position + 1..]
+        && options.skip.is_none()
+        && 2 * header.filled() <= second.filled() + 1
+        && header.filled() + 1 < second.filled()
+        && !second.typed().any(|typed| typed)
+        && third.typed().any(|typed| typed)
+    {
+        let hint = reader.settle(&format!("skip = {}", second.first_line - 1));
+        return Err(Error::step("the header seems to have two rows").hint(hint).at(&at_header));
+    }
     Ok(Some(Layout {
         delimiter,
         names: header.cells.clone(),
         lines_above: header.last_line,
         has_title: position > 0,
+        is_spaced: header.is_spaced,
     }))
 }
 
@@ -131,7 +151,8 @@ fn records(text: &str, delimiter: u8, skip: usize, whole: bool) -> Vec<Record> {
         let clean = |cell: &str| {
             unquoted(cell.trim()).filter(|_| cell.starts_with(' ')).unwrap_or_else(|| cell.trim().to_owned())
         };
-        let record = Record { cells: raw.iter().map(clean).collect(), first_line, last_line };
+        let is_spaced = raw.len() > 1 && raw.iter().skip(1).all(|cell| cell.starts_with(' '));
+        let record = Record { is_spaced, cells: raw.iter().map(clean).collect(), first_line, last_line };
         if record.filled() > 0 && (whole || end < text.len()) {
             records.push(record);
         }

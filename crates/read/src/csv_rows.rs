@@ -36,7 +36,7 @@ pub(crate) fn survey(
         ));
     }
     let mut query = rows_query(reader, &path, &layout, &header, (layout.lines_above, 1 << 21));
-    let mut evidence = match scan(reader, session, &query, header.len()) {
+    let (mut evidence, ends_in_total) = match scan(reader, session, &query, header.len()) {
         Err(error) if error.kind == Kind::Step && session.limit().check().is_ok() => {
             let (tidy, longest) = tidy(reader, file, &path, &layout, session.limit())?;
             query = rows_query(reader, &tidy, &layout, &header, (0, longest + 16));
@@ -44,6 +44,12 @@ pub(crate) fn survey(
         }
         outcome => outcome?,
     };
+    if ends_in_total {
+        notes.push(format!(
+            "`{}`: the last row looks like a total, and is read as data; filter it out in a step",
+            file.shown
+        ));
+    }
     if reader.options.decimal.is_none() {
         settle_decimal_mark(&mut evidence, layout.delimiter);
     }
@@ -66,9 +72,14 @@ fn rows_query(
 ) -> String {
     let names = header.names().map(identifier);
     let nulls = joined(reader.options.nulls.iter().map(|null| literal(null)), ", ");
-    let value = |name: String| match nulls.is_empty() {
-        true => name,
-        false => format!("if({name} in ({nulls}), null, {name}) as {name}"),
+    let value = |name: String| {
+        let text =
+            if layout.is_spaced { format!("nullif(ltrim(csv.{name}), '')") } else { format!("csv.{name}") };
+        if nulls.is_empty() {
+            format!("{text} as {name}")
+        } else {
+            format!("if({text} in ({nulls}), null, {text}) as {name}")
+        }
     };
     format!(
         "select {} from read_csv({}, auto_detect = false, header = false, skip = {skip}, delim = {}, quote = '\"', \
@@ -82,11 +93,18 @@ fn rows_query(
     )
 }
 
-fn scan(reader: &Reader, session: &mut Session, query: &str, width: usize) -> Result<Vec<Evidence>> {
+/// The evidence for each column, and whether the last row starts with the word "total".
+fn scan(reader: &Reader, session: &mut Session, query: &str, width: usize) -> Result<(Vec<Evidence>, bool)> {
+    let mut ends_in_total = false;
     let mut evidence = vec![Evidence::Nothing; width];
     // Writers that quote every field write a missing number as `""`.
     let mut has_empty_text = vec![false; width];
     session.each_text_batch(query, |batch| {
+        if let Some(label) = batch.rows.checked_sub(1).and_then(|last| batch.row(last).flatten().next()) {
+            ends_in_total = ["total", "totals", "grand total"]
+                .iter()
+                .any(|word| label.trim_matches([' ', ':']).eq_ignore_ascii_case(word));
+        }
         for ((column, evidence), has_empty_text) in
             batch.columns.iter().zip(&mut evidence).zip(&mut has_empty_text)
         {
@@ -104,7 +122,7 @@ fn scan(reader: &Reader, session: &mut Session, query: &str, width: usize) -> Re
     {
         evidence.scalars().into_iter().for_each(|scalars| scalars.see_blank());
     }
-    Ok(evidence)
+    Ok((evidence, ends_in_total))
 }
 
 /// One column of `2,5` shows that `1,234` in another is a fraction, and `1.234` a whole number.
