@@ -76,7 +76,7 @@ class Bench:
             "profiles.yml": f"bench: {{target: dev, outputs: {{dev: {{type: duckdb, path: db.duckdb, threads: {os.cpu_count()}}}}}}}\n",
         }
         root = self.write(name, settings | {f"models/{model}.sql": sql for model, sql in models.items()})
-        programs = self.peer("dbt", "dbt-duckdb")
+        programs = self.peer("dbt", "dbt-duckdb", "--only-binary=dbt-core-experimental-parser")
         return lambda *arguments: command([programs / "dbt", *arguments], root)
 
     def ask_duckdb(self, peer: str, database: Path, query: str) -> list[Any]:
