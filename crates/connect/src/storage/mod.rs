@@ -1,0 +1,111 @@
+//! Named objects in a folder, a bucket or a container. An object appears whole, with its mark, or not at all.
+
+mod cloud;
+mod local;
+mod options;
+mod upload;
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+pub(crate) use options::{KEYS, Options, Provider, Url, is_loopback, is_option, options_of};
+use tablemill_model::{Error, Limit, Result};
+
+use crate::Connection;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Object {
+    /// Relative to the connection's `url`.
+    pub name: String,
+    pub bytes: u64,
+    /// Changes whenever the object does. Empty for an object that is known never to change.
+    pub tag: String,
+}
+
+/// An object to write.
+pub(crate) struct Put<'a> {
+    pub name: &'a str,
+    pub mark: &'a str,
+    /// About how large it will be.
+    pub bytes: u64,
+    pub fill: &'a mut dyn FnMut(&mut (dyn Write + Send)) -> Result<()>,
+    /// Runs when all bytes have arrived, just before they can be seen.
+    pub before_showing: &'a dyn Fn() -> Result<()>,
+}
+
+pub(crate) trait Objects: Send + Sync {
+    /// The object and its mark, if it has one.
+    fn head(&self, name: &str) -> Result<Option<(Object, Option<String>)>>;
+
+    /// Every object below a folder, in any order.
+    fn list(&self, folder: &str) -> Result<Vec<Object>>;
+
+    /// Fails unless the top folder can be listed.
+    fn reach(&self) -> Result<()>;
+
+    /// Copies objects to local files. Fails if one has changed since it was listed.
+    fn download(&self, objects: &[(Object, PathBuf)]) -> Result<()>;
+
+    fn put(&self, put: Put) -> Result<()>;
+
+    /// Succeeds too if there is no such object.
+    fn delete(&self, name: &str) -> Result<()>;
+}
+
+pub struct Storage(pub(crate) Box<dyn Objects>);
+
+impl Storage {
+    pub fn open(connection: &Connection, limit: &Limit) -> Result<Self> {
+        Ok(Self(match Url::parse(&connection.require("url")?, &connection.root)? {
+            Url::Local(root) => Box::new(local::Local { root, limit: limit.clone() }),
+            Url::Cloud(provider, url) => {
+                Box::new(cloud::Cloud::open(provider, &url, options::signed_in(connection, provider)?, limit)?)
+            }
+        }))
+    }
+
+    pub fn list(&self, folder: &str) -> Result<Vec<Object>> {
+        self.0.list(folder)
+    }
+
+    pub fn download(&self, objects: &[(Object, PathBuf)]) -> Result<()> {
+        self.0.download(objects)
+    }
+
+    pub fn upload(&self, file: &Path, name: &str) -> Result<()> {
+        self.0.put(Put {
+            name,
+            mark: "stored",
+            bytes: fs_err::metadata(file)?.len(),
+            fill: &mut |sink| copy(file, sink),
+            before_showing: &|| Ok(()),
+        })
+    }
+
+    pub fn delete(&self, name: &str) -> Result<()> {
+        self.0.delete(name)
+    }
+}
+
+fn changed(object: &Object) -> Error {
+    Error::system(format!("`{}` changed while it was being read", object.name)).hint("run again once it is complete")
+}
+
+pub(crate) fn copy(file: &Path, sink: &mut dyn Write) -> Result<()> {
+    let mut source = std::io::BufReader::with_capacity(1 << 20, fs_err::File::open(file)?);
+    Ok(std::io::copy(&mut source, sink).map(drop)?)
+}
+
+/// The URL of `path` below a connection, and the options with which `deltalake` signs in to it.
+pub(crate) fn locate(connection: &Connection, path: &str) -> Result<(String, Options)> {
+    Ok(match Url::parse(&connection.require("url")?, &connection.root)? {
+        Url::Local(root) => {
+            let unusable = |()| Error::internal("the project's folder is not absolute");
+            (url::Url::from_file_path(root.join(path)).map_err(unusable)?.into(), Options::new())
+        }
+        Url::Cloud(provider, mut url) => {
+            let _ = url.path_segments_mut().map(|mut segments| drop(segments.pop_if_empty().extend(path.split('/'))));
+            (url.into(), options::signed_in(connection, provider)?)
+        }
+    })
+}

@@ -1,0 +1,229 @@
+//! The outbox: what a commit promises to its targets, and keeping those promises afterwards.
+//!
+//! Each target has a queue. Queues are served side by side, each in order, and one stops at its first failure.
+
+use std::time::Instant;
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+use tablemill_connect::{Delivered, Rows, Shipment};
+use tablemill_model::external::{Locator, Occasion, Target};
+use tablemill_model::text::nearest_or_all;
+use tablemill_model::{Error, Graph, Kind, Result, Shape, TableName, Version, VersionId, digest};
+use tablemill_store::{Owed, Promise, WriteLock};
+
+use super::{Outside, at_once};
+use crate::context::Context;
+use crate::{Event, Workspace, guarded};
+
+/// Deliveries mostly wait for the network, so more of them run at once than there are cores.
+const QUEUES_AT_ONCE: usize = 4;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum DeliveryStatus {
+    Delivered,
+    Failed,
+    /// Still owed, and not tried this time.
+    Waiting,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct DeliveryReport {
+    pub id: String,
+    pub table: TableName,
+    pub target: String,
+    pub status: DeliveryStatus,
+    pub action: Option<Delivered>,
+    /// How many were sent.
+    pub rows: Option<u64>,
+    pub seconds: f64,
+    pub error: Option<Error>,
+}
+
+impl DeliveryReport {
+    pub(crate) fn waiting(owed: &Owed) -> Self {
+        Self {
+            id: owed.id.clone(),
+            table: owed.table.clone(),
+            target: owed.locator.to_string(),
+            status: DeliveryStatus::Waiting,
+            action: None,
+            rows: None,
+            seconds: 0.0,
+            error: None,
+        }
+    }
+}
+
+/// A target's identity. Environments may share a store, and mean different systems by one name.
+fn identity(context: &Context, target: &Target) -> String {
+    digest::of_value(&(&context.workspace.config.env, &target.locator))
+}
+
+fn targets_of<'a>(graph: &'a Graph, table: &'a TableName) -> impl Iterator<Item = &'a Target> {
+    let outputs = graph.producer(table).into_iter().flat_map(|step| &graph.steps()[step].outputs);
+    outputs.filter(move |output| output.table == *table).flat_map(|output| &output.deliver)
+}
+
+/// What the targets of these tables are owed once they have these versions.
+pub(crate) fn promises(
+    context: &Context,
+    graph: &Graph,
+    versions: impl Iterator<Item = (TableName, VersionId)>,
+    occasion: &Occasion,
+) -> Result<Vec<Promise>> {
+    let (config, store, mut promises) = (&context.workspace.config, context.store, Vec::new());
+    store.forget_targets(config.env.as_deref(), |table, known| {
+        let is_gone = targets_of(graph, table).all(|target| identity(context, target) != known);
+        // While a file is broken, its targets only seem to be gone.
+        is_gone && graph.problems().is_empty()
+    })?;
+    for (table, version) in versions {
+        for target in targets_of(graph, &table) {
+            promises.push(Promise {
+                table: table.clone(),
+                version: version.clone(),
+                target: identity(context, target),
+                env: config.env.clone(),
+                place: config.connections.get(&target.locator.connection)?.place().ok(),
+                locator: target.place(occasion)?,
+            });
+        }
+    }
+    let has_rows = |promise: Promise| Ok((store.version(&promise.version)?.shape != Shape::Nothing).then_some(promise));
+    store.new_promises(promises)?.into_iter().map(has_rows).filter_map(Result::transpose).collect()
+}
+
+/// Tries what is owed in this environment, to the targets that have a delivery which is `wanted`.
+pub(crate) fn carry_out(
+    context: &Context,
+    graph: &Graph,
+    turn: &WriteLock,
+    wanted: impl Fn(&Owed) -> bool + Sync,
+) -> Result<Vec<DeliveryReport>> {
+    let mut queues: IndexMap<String, Vec<Owed>> = IndexMap::new();
+    for owed in context.store.owed()?.into_iter().filter(|owed| owed.env == context.workspace.config.env) {
+        queues.entry(owed.target.clone()).or_default().push(owed);
+    }
+    let serve = |queue: &Vec<Owed>| {
+        let mut is_open = queue.iter().any(&wanted);
+        let reports = queue.iter().map(|owed| {
+            let report = if is_open { attempt(context, graph, turn, owed) } else { DeliveryReport::waiting(owed) };
+            is_open = report.status == DeliveryStatus::Delivered;
+            report
+        });
+        reports.collect::<Vec<_>>()
+    };
+    Ok(at_once(QUEUES_AT_ONCE, &queues.into_values().collect::<Vec<_>>(), serve).concat())
+}
+
+fn attempt(context: &Context, graph: &Graph, turn: &WriteLock, owed: &Owed) -> DeliveryReport {
+    let (started, mut report) = (Instant::now(), DeliveryReport::waiting(owed));
+    // As the project has it now, so that adding `overwrite` helps a delivery that was refused.
+    let target = targets_of(graph, &owed.table).find(|target| identity(context, target) == owed.target);
+    let sent = guarded(|| send(context, &owed.version, &owed.locator, target.is_some_and(|target| target.overwrite)));
+    match sent.and_then(|sent| context.store.settle_delivery(turn, &owed.id).map(|()| sent)) {
+        Ok((action, rows)) => (report.status, report.action, report.rows) = (DeliveryStatus::Delivered, Some(action), Some(rows)),
+        Err(_) if context.limit().is_cancelled() => return report,
+        Err(error) => {
+            let error = advised(error, owed, target).context(format!("cannot deliver `{}` to `{}`", owed.table, owed.locator));
+            // It stays owed, whether or not there is room to say why.
+            let _ = context.store.note_failed_delivery(&owed.id, &error);
+            (report.status, report.error) = (DeliveryStatus::Failed, Some(error));
+        }
+    }
+    report.seconds = started.elapsed().as_secs_f64();
+    context.emit(Event::Delivered(&report));
+    report
+}
+
+/// Says how to get past a delivery that no retry can help.
+fn advised(error: Error, owed: &Owed, target: Option<&Target>) -> Error {
+    let drop = format!("`tablemill deliveries drop {}`", &owed.id[..8]);
+    match (target, &error.hint) {
+        (None, _) => error.hint(format!("the project no longer has this target; {drop} gives it up")),
+        (Some(target), Some(hint)) if error.kind == Kind::Step => {
+            let hint = format!("{hint}; then {drop} lets later versions pass");
+            error.hint(hint).at(&target.origin)
+        }
+        (Some(target), _) => error.at(&target.origin),
+    }
+}
+
+fn send(context: &Context, version: &str, locator: &Locator, overwrite: bool) -> Result<(Delivered, u64)> {
+    let version = context.store.version(version)?;
+    if version.shape != Shape::Table {
+        return Err(Error::step("it holds files or an object, and only rows are delivered").hint("return a table"));
+    }
+    let outside = Outside { context, limit: context.limit() };
+    outside.with_table(locator, |table| tablemill_connect::deliver(table, &Stored { context, version }, overwrite))
+}
+
+struct Stored<'a> {
+    context: &'a Context<'a>,
+    version: Version,
+}
+
+impl Shipment for Stored<'_> {
+    fn version(&self) -> &str {
+        &self.version.id
+    }
+
+    fn total(&self) -> u64 {
+        self.version.rows()
+    }
+
+    fn shared_with(&self, earlier: &str) -> Result<Option<u64>> {
+        match self.context.store.version_record(earlier)? {
+            Some(record) if record.schema == self.version.schema => self.context.store.rows_shared(&self.version.id, earlier),
+            _ => Ok(None),
+        }
+    }
+
+    fn rows(&self, skipped: u64) -> Result<Rows> {
+        let (context, schema) = (self.context, &self.version.schema);
+        let parts = context.slice(&self.version, skipped..self.total(), context.limit())?;
+        let parts = context.at_least_one(parts, schema, context.limit())?;
+        Ok(Rows { schema: schema.clone(), files: context.fetched(&parts)? })
+    }
+}
+
+/// Whether `subject`, a table or the start of an id, means this delivery.
+fn means(subject: &str, owed: &Owed) -> bool {
+    owed.table == TableName::new(subject) || (subject.len() >= 4 && owed.id.starts_with(subject))
+}
+
+impl Workspace {
+    /// The deliveries that `subjects` mean: each is a table, or the start of an id. With none, all.
+    pub fn deliveries(&self, subjects: &[String]) -> Result<Vec<Owed>> {
+        let mut all = self.store.owed()?;
+        if let Some(subject) = subjects.iter().find(|subject| !all.iter().any(|owed| means(subject, owed))) {
+            let hint = (!all.is_empty()).then(|| nearest_or_all(subject, all.iter().map(|owed| &owed.id[..8])));
+            return Err(Error::usage(format!("no delivery of `{subject}` is owed")).or_hint(hint));
+        }
+        all.retain(|owed| subjects.is_empty() || subjects.iter().any(|subject| means(subject, owed)));
+        Ok(all)
+    }
+
+    /// Tries deliveries again, with all others to the same targets, so that they stay in order.
+    pub fn retry_deliveries(&self, subjects: &[String]) -> Result<Vec<DeliveryReport>> {
+        let turn = self.take_turn()?;
+        let chosen = self.deliveries(subjects)?;
+        if let Some(other) = chosen.first().filter(|_| chosen.iter().all(|owed| owed.env != self.config.env)) {
+            let hint = other.env.as_ref().map_or("leave out `--env`".to_owned(), |env| format!("add `--env {env}`"));
+            return Err(Error::usage("the deliveries are owed in another environment").hint(hint));
+        }
+        let context = Context::new(self, self.store.scratch(&turn)?);
+        let graph = context.load_project(&self.snapshot(None)?)?;
+        let reports = carry_out(&context, &graph, &turn, |owed| chosen.contains(owed))?;
+        self.limit.check().map(|()| reports)
+    }
+
+    /// Gives deliveries up. The next version makes their targets whole again.
+    pub fn drop_deliveries(&self, subjects: &[String]) -> Result<Vec<Owed>> {
+        let turn = self.take_turn()?;
+        let chosen = self.deliveries(subjects)?;
+        chosen.iter().try_for_each(|owed| self.store.settle_delivery(&turn, &owed.id)).map(|()| chosen)
+    }
+}
