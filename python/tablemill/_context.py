@@ -23,6 +23,11 @@ class Context:
         return self._task.vars
 
     @property
+    def secrets(self) -> Mapping[str, str]:
+        """From `tablemill secret set`, or `TABLEMILL_SECRET_<NAME>`. They are masked in what the step prints."""
+        return self._task.secrets
+
+    @property
     def state(self) -> dict[str, Any]:
         """What the step saved when it last ran. Changes are published with its tables, or not at all."""
         return self._task.state

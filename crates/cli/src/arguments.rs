@@ -6,6 +6,8 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 use tablemill_engine::RunOptions;
 use tablemill_model::Selection;
 
+use crate::commands::connections::{ConnectionCommand, DeliveriesCommand, SecretCommand};
+
 /// A build system for tables: SQL, Python and R steps, run only when stale, published in one commit.
 #[derive(Parser)]
 #[command(name = "tablemill", bin_name = "tablemill", version, arg_required_else_help = true)]
@@ -145,6 +147,17 @@ pub enum Command {
     },
     #[command(flatten)]
     Starlake(crate::commands::starlake::Command),
+    /// Check and list connections to other systems
+    #[command(subcommand, alias = "connections")]
+    Connection(ConnectionCommand),
+    /// Keep secrets for connections and steps, outside the project
+    #[command(subcommand, alias = "secrets")]
+    Secret(SecretCommand),
+    /// List, retry or drop what is still owed to other systems
+    Deliveries {
+        #[command(subcommand)]
+        command: Option<DeliveriesCommand>,
+    },
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
 }
@@ -179,6 +192,9 @@ pub struct RunArgs {
     /// Publish what succeeds even if some steps fail
     #[arg(long)]
     pub keep_going: bool,
+    /// Publish, and leave the deliveries for a later run
+    #[arg(long)]
+    pub no_deliver: bool,
     /// How many steps may run at once [default: the number of cores]
     #[arg(long, short)]
     pub jobs: Option<std::num::NonZeroUsize>,
@@ -235,6 +251,7 @@ impl RunArgs {
         RunOptions {
             full_refresh: self.full_refresh,
             keep_going: self.keep_going,
+            no_deliver: self.no_deliver,
             jobs: self.jobs,
             branch: self.branch.clone(),
             ..self.selection.options()

@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use console::{Term, style};
 use indicatif::{ProgressBar, ProgressStyle};
-use tablemill_engine::{Event, Reporter, Status, StepReport};
+use tablemill_engine::connect::Delivered;
+use tablemill_engine::{DeliveryReport, DeliveryStatus, Event, Reporter, Status, StepReport};
 use tablemill_model::text::{counted, joined};
 use tablemill_model::{TableName, locked};
 
@@ -105,6 +106,10 @@ impl Reporter for Progress {
             Event::Started(step) => self.change_running(|running| running.push(step.clone())),
             Event::Printed { source, text } => self.write(&printed_line(source, text)),
             Event::Finished(step) => self.finished(step),
+            Event::Delivered(delivery) => {
+                let error = delivery.error.iter().map(|error| render(error, &self.root(), Level::Error));
+                self.write(&(delivery_line(delivery) + &error.collect::<String>()));
+            }
         }
     }
 }
@@ -112,6 +117,26 @@ impl Reporter for Progress {
 pub fn printed_line(source: &str, text: &str) -> String {
     let text = printable(&console::strip_ansi_codes(text).replace('\t', "    "));
     format!("{} {text}\n", style(format!("{:>11} {source}:", "|")).dim().for_stderr())
+}
+
+pub fn delivery_line(delivery: &DeliveryReport) -> String {
+    let (word, colour) = match delivery.status {
+        DeliveryStatus::Delivered => ("delivered", console::Color::Green),
+        DeliveryStatus::Failed => ("undelivered", console::Color::Red),
+        DeliveryStatus::Waiting => ("owed", console::Color::Yellow),
+    };
+    let sent = delivery.action.zip(delivery.rows).map(|(action, rows)| match action {
+        Delivered::Present => "there already".to_owned(),
+        Delivered::Appended => format!("{} appended", counted(rows, "row")),
+        Delivered::Created | Delivered::Replaced => counted(rows, "row"),
+    });
+    let facts = joined(sent.into_iter().chain([seconds(delivery.seconds)]), ", ");
+    line(word, colour, &format!("{} to {}", delivery.table, printable(&delivery.target)), &facts)
+}
+
+fn line(word: &str, colour: console::Color, subject: &str, facts: &str) -> String {
+    let facts = style(format!("({facts})")).dim().for_stderr();
+    format!("{} {subject} {facts}\n", style(format!("{word:>11}")).fg(colour).bold().for_stderr())
 }
 
 pub fn step_line(step: &StepReport) -> String {
@@ -132,6 +157,5 @@ pub fn step_line(step: &StepReport) -> String {
         (matches!(step.status, Status::Built | Status::Incremental) && !step.changed)
             .then(|| "same rows".to_owned()),
     );
-    let facts = style(format!("({})", facts.join(", "))).dim().for_stderr();
-    format!("{} {} {facts}\n", style(format!("{word:>11}")).fg(colour).bold().for_stderr(), step.name)
+    line(word, colour, step.name.as_str(), &facts.join(", "))
 }

@@ -33,7 +33,12 @@ pub struct Finding {
 }
 
 /// `sources` and `targets` are those that the project has on this connection.
-pub fn check(connection: &Connection, sources: &[&Locator], targets: &[&Locator], services: &dyn Services) -> Vec<Finding> {
+pub fn check(
+    connection: &Connection,
+    sources: &[&Locator],
+    targets: &[&Locator],
+    services: &dyn Services,
+) -> Vec<Finding> {
     let finding = |access, subject: &str, outcome: Result<()>| Finding {
         connection: connection.name.clone(),
         access,
@@ -44,12 +49,17 @@ pub fn check(connection: &Connection, sources: &[&Locator], targets: &[&Locator]
     };
     let places = places(connection, targets);
     // A folder that does not exist yet is made by the first write.
-    let writes = || places.iter().map(|(place, trial)| finding(Access::Write, place, try_writing(connection, trial, services)));
+    let writes = || {
+        places
+            .iter()
+            .map(|(place, trial)| finding(Access::Write, place, try_writing(connection, trial, services)))
+    };
     let early: Option<Vec<_>> = (connection.system == System::Files).then(|| writes().collect());
     let mut findings = vec![finding(Access::Read, "", reach(connection, services))];
     if findings[0].ok {
         let read = |source: &Locator| open(connection, source, services)?.list().map(drop);
-        findings.extend(sources.iter().map(|source| finding(Access::Read, &source.to_string(), read(source))));
+        findings
+            .extend(sources.iter().map(|source| finding(Access::Read, &source.to_string(), read(source))));
         findings.extend(early.unwrap_or_else(|| writes().collect()));
     }
     findings
@@ -77,7 +87,10 @@ fn places(connection: &Connection, targets: &[&Locator]) -> indexmap::IndexMap<S
     let name = format!("tablemill_check_{}", &unique[..12]);
     let default = match connection.system {
         System::Files => locator(connection, Address::Path(name.clone())),
-        System::Databricks => Locator { format: Some(tablemill_model::external::Layout::Iceberg), ..locator(connection, Address::Table(name.clone())) },
+        System::Databricks => Locator {
+            format: Some(tablemill_model::external::Layout::Iceberg),
+            ..locator(connection, Address::Table(name.clone()))
+        },
         _ => locator(connection, Address::Table(name.clone())),
     };
     let beside = |target: &&Locator| match &target.address {
@@ -90,8 +103,11 @@ fn places(connection: &Connection, targets: &[&Locator]) -> indexmap::IndexMap<S
         Address::Table(table) | Address::Query(table) => {
             let parts = names::parse(table, connection.system).unwrap_or_default();
             let schema = &parts[..parts.len().saturating_sub(1)];
-            let address = Address::Table(joined(schema.iter().chain([&name]).map(|part| identifier(part)), "."));
-            let sibling = |location: &String| Some(format!("{}/{name}", location.trim_end_matches('/').rsplit_once('/')?.0));
+            let address =
+                Address::Table(joined(schema.iter().chain([&name]).map(|part| identifier(part)), "."));
+            let sibling = |location: &String| {
+                Some(format!("{}/{name}", location.trim_end_matches('/').rsplit_once('/')?.0))
+            };
             let location = target.location.as_ref().and_then(sibling);
             (schema.join("."), Locator { address, location, ..(*target).clone() })
         }
@@ -128,7 +144,9 @@ fn try_writing(connection: &Connection, place: &Locator, services: &dyn Services
     let path = services.scratch(".parquet");
     let schema = services.session()?.write_query("select 1 as one", &path)?.schema;
     let mut table = open(connection, place, services).map_err(|error| match error.kind {
-        tablemill_model::Kind::Project => error.hint("give the connection a default place for tables, or `read_only = true`"),
+        tablemill_model::Kind::Project => {
+            error.hint("give the connection a default place for tables, or `read_only = true`")
+        }
         _ => error,
     })?;
     deliver(&mut *table, &Trial(Rows { schema, files: vec![path] }), false)?;
@@ -137,7 +155,8 @@ fn try_writing(connection: &Connection, place: &Locator, services: &dyn Services
 }
 
 fn read_back(table: &mut dyn Table, services: &dyn Services) -> Result<()> {
-    let pieces: Vec<(_, PathBuf)> = table.list()?.into_iter().map(|piece| (piece, services.scratch(".parquet"))).collect();
+    let pieces: Vec<(_, PathBuf)> =
+        table.list()?.into_iter().map(|piece| (piece, services.scratch(".parquet"))).collect();
     table.fetch(&pieces, None)?;
     match pieces.iter().map(|(_, path)| Ok(Footer::read(path)?.rows)).sum::<Result<u64>>()? {
         1 => Ok(()),

@@ -11,7 +11,10 @@ pub enum Found {
     /// A table that Tablemill did not create.
     Foreign,
     /// With its mark, and its number of rows where the system can tell.
-    Ours { mark: String, rows: Option<u64> },
+    Ours {
+        mark: String,
+        rows: Option<u64>,
+    },
 }
 
 /// The mark of a table that is ours, and holds no known version.
@@ -141,7 +144,10 @@ mod tests {
         }
 
         fn inspect(&mut self) -> Result<Found> {
-            Ok(self.1.clone().map_or(Found::Absent, |mark| Found::Ours { mark, rows: Some(self.0.len() as u64) }))
+            Ok(self
+                .1
+                .clone()
+                .map_or(Found::Absent, |mark| Found::Ours { mark, rows: Some(self.0.len() as u64) }))
         }
 
         fn write(&mut self, load: &Load) -> Result<()> {
@@ -166,9 +172,15 @@ mod tests {
         let mut appends = 0;
         for version in 1..2000 {
             let kept = if random.u8(..4) == 0 { Vec::new() } else { history[version - 1].clone() };
-            history.push(kept.into_iter().chain((0..random.u8(..3)).map(|row| format!("{version}.{row}").into())).collect());
+            history.push(
+                kept.into_iter()
+                    .chain((0..random.u8(..3)).map(|row| format!("{version}.{row}").into()))
+                    .collect(),
+            );
             let shipment = Numbered(version.to_string(), &history);
-            if let Some((done, _)) = (0..random.u8(..4)).find_map(|_| deliver(&mut target, &shipment, false).ok()) {
+            if let Some((done, _)) =
+                (0..random.u8(..4)).find_map(|_| deliver(&mut target, &shipment, false).ok())
+            {
                 assert_eq!(target.0, history[version]);
                 appends += usize::from(done == Delivered::Appended);
             }

@@ -53,16 +53,21 @@ impl Cause {
     }
 
     pub fn words(self) -> &'static str {
-        ["settings", "package", "network", "certificate", "credentials", "permission", "not found", "other"][self as usize]
+        ["settings", "package", "network", "certificate", "credentials", "permission", "not found", "other"]
+            [self as usize]
     }
 
     fn hint(self, connection: &str) -> Option<String> {
         let advice = match self {
             Cause::Network => "cannot reach its server; check the address, and that the server is up",
-            Cause::Certificate => "does not trust its server's certificate; `SSL_CERT_FILE` names those to trust",
+            Cause::Certificate => {
+                "does not trust its server's certificate; `SSL_CERT_FILE` names those to trust"
+            }
             Cause::Credentials => "was not let in; check its credentials, and that they have not expired",
             Cause::Permission => "lacks the permission for this; grant it to the user that it signs in as",
-            Cause::NotFound => "leads to something that does not exist; check the names of bucket, database and table",
+            Cause::NotFound => {
+                "leads to something that does not exist; check the names of bucket, database and table"
+            }
             Cause::Settings | Cause::Package | Cause::Other => return None,
         };
         Some(format!("connection `{connection}` {advice}"))

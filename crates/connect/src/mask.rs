@@ -12,7 +12,8 @@ use tablemill_model::{Error, Sample, locked};
 const MASK: &str = "***";
 /// Anything shorter occurs inside ordinary words, so it is masked only where it stands alone.
 pub const DISTINCT_LENGTH: usize = 6;
-pub(crate) const URL_RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
+pub(crate) const URL_RESERVED: &AsciiSet =
+    &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 
 static CONCEALED: Mutex<Vec<String>> = Mutex::new(Vec::new());
 
@@ -62,8 +63,8 @@ fn masked(text: &str, secrets: &[String]) -> String {
         // Occurrences may overlap.
         while let Some(start) = text[from..].find(secret.as_str()).map(|at| from + at) {
             let end = start + secret.len();
-            let is_alone =
-                !text[..start].ends_with(char::is_alphanumeric) && !text[end..].starts_with(char::is_alphanumeric);
+            let is_alone = !text[..start].ends_with(char::is_alphanumeric)
+                && !text[end..].starts_with(char::is_alphanumeric);
             spans.extend((is_alone || secret.len() >= DISTINCT_LENGTH).then_some((start, end)));
             from = text.ceil_char_boundary(start + 1);
         }
@@ -101,7 +102,8 @@ mod tests {
     #[test]
     fn a_secret_is_masked_in_its_usual_disguises() {
         let secrets = spellings("p@ss w/\"rd\n");
-        let shown = masked(r#"u:p%40ss%20w%2F%22rd@h ?k=p%40ss+w%2F%22rd "p@ss w/\"rd" cEBzcyB3LyJyZA=="#, &secrets);
+        let shown =
+            masked(r#"u:p%40ss%20w%2F%22rd@h ?k=p%40ss+w%2F%22rd "p@ss w/\"rd" cEBzcyB3LyJyZA=="#, &secrets);
         assert_eq!(shown, r#"u:***@h ?k=*** "***" ***=="#);
         assert_eq!(masked("sig=a+b/cdef&sv=1", &spellings("sv=1&sig=a%2Bb%2Fcdef")), "sig=***&sv=1");
         assert_eq!(masked("snow in snowflake", &spellings("snow")), "*** in snowflake");

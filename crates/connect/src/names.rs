@@ -58,7 +58,10 @@ pub(crate) fn qualified(name: &str, system: System, defaults: &[Option<String>])
 
 /// For a client that puts names into the path of a request or a file as they are.
 pub(crate) fn check_for_paths(parts: &[String]) -> Result<()> {
-    match parts.iter().find(|part| part.contains(['/', '\\', '?', '#', '%']) || part.trim_matches('.').is_empty()) {
+    match parts
+        .iter()
+        .find(|part| part.contains(['/', '\\', '?', '#', '%']) || part.trim_matches('.').is_empty())
+    {
         Some(part) => Err(Error::project(format!("`{part}` cannot be part of a table's name here"))),
         None => Ok(()),
     }
@@ -81,7 +84,9 @@ mod tests {
     fn any_name_survives_quoting() {
         let mut random = fastrand::Rng::with_seed(6);
         for _ in 0..1000 {
-            let mut part = || (0..random.usize(1..6)).map(|_| random.choice(['a', 'B', '.', '"', 'é']).unwrap()).collect();
+            let mut part = || {
+                (0..random.usize(1..6)).map(|_| random.choice(['a', 'B', '.', '"', 'é']).unwrap()).collect()
+            };
             let parts: [String; 2] = [part(), part()];
             let name = parts.each_ref().map(|part| identifier(part)).join(".");
             assert_eq!(parse(&name, System::Snowflake).unwrap(), parts, "{name}");

@@ -13,10 +13,18 @@ pub(crate) struct Network {
 
 impl Network {
     pub fn new(limit: &Limit) -> Result<Self> {
+        #[expect(
+            deprecated,
+            reason = "the other provider, which has post-quantum key exchange, is a large C build"
+        )]
+        let provider = rustls::crypto::ring::default_provider();
         // It fails only if a provider has been chosen already.
-        let _ = rustls::crypto::ring::default_provider().install_default();
+        let _ = provider.install_default();
         let threads = std::thread::available_parallelism().map_or(1, usize::from).min(4);
-        Ok(Self { runtime: Builder::new_multi_thread().worker_threads(threads).enable_all().build()?, limit: limit.clone() })
+        Ok(Self {
+            runtime: Builder::new_multi_thread().worker_threads(threads).enable_all().build()?,
+            limit: limit.clone(),
+        })
     }
 
     /// Waits for `work`, and gives whatever it gave.

@@ -20,12 +20,14 @@ pub(crate) struct Client<'a> {
 impl Client<'_> {
     pub fn call<T: DeserializeOwned>(&self, function: &str, mut arguments: Value) -> Result<T> {
         arguments["place"] = self.place.clone();
-        let answer = self.services.call(&format!("tablemill.connectors.{}", self.module), function, arguments);
+        let answer =
+            self.services.call(&format!("tablemill.connectors.{}", self.module), function, arguments);
         Ok(serde_json::from_value(answer.map_err(|error| self.failed(error))?)?)
     }
 
     fn failed(&self, error: Error) -> Error {
-        let is_missing = ["ModuleNotFoundError", "NotInstalledError"].iter().any(|name| error.message.starts_with(name));
+        let is_missing =
+            ["ModuleNotFoundError", "NotInstalledError"].iter().any(|name| error.message.starts_with(name));
         match error.kind {
             _ if is_missing => Error::system(&error.message).hint(install_hint(self.module)),
             tablemill_model::Kind::Step => {

@@ -7,7 +7,6 @@ use std::path::PathBuf;
 
 use tablemill_duck::convert::{Refusal, convert, decode, each_leaf};
 use tablemill_duck::relation::{scan, select_list};
-use tablemill_duck::{json_text, sql_type};
 use tablemill_model::{Column, Result, Schema, Type};
 
 use crate::Services;
@@ -39,7 +38,9 @@ impl Receiver {
         match (kind, self) {
             (Type::Uuid | Type::Json | Type::Interval, Postgres) | (Type::Json, Json) => kind.clone(),
             (Type::Duration(_), Postgres) => Type::Interval,
-            (Type::Uuid | Type::Json | Type::Category { .. } | Type::Duration(_) | Type::Interval, _) => Type::Text,
+            (Type::Uuid | Type::Json | Type::Category { .. } | Type::Duration(_) | Type::Interval, _) => {
+                Type::Text
+            }
             (Type::Null, _) | (Type::Time { .. }, Delta) => Type::Text,
             (_, Parquet | Csv | Json) => kind.stored(),
             (Type::Int { bits: 64, signed: false }, _) => Type::Decimal { precision: 20, scale: 0 },
@@ -48,7 +49,9 @@ impl Receiver {
             (Type::Int { bits, .. }, Postgres) => signed(16.max(*bits)),
             (_, Snowflake) => kind.stored(),
             (Type::Time { .. }, _) => Type::Time { nanos: false },
-            (Type::Timestamp { zone, .. }, _) => Type::Timestamp { nanos: false, zone: zone.clone() }.stored(),
+            (Type::Timestamp { zone, .. }, _) => {
+                Type::Timestamp { nanos: false, zone: zone.clone() }.stored()
+            }
             (Type::Int { .. }, BigQuery) => Type::INT64,
             (Type::Float32, BigQuery) => Type::Float64,
             _ => kind.clone(),
@@ -58,12 +61,17 @@ impl Receiver {
     /// Whether a nested value goes as JSON, for want of a type of its shape.
     fn flattens(self, kind: &Type) -> bool {
         match (self, kind) {
-            (Receiver::Postgres, Type::List(item)) => {
-                !matches!(self.leaf(item), Type::Boolean | Type::Int { .. } | Type::Float32 | Type::Float64 | Type::Text)
-            }
+            (Receiver::Postgres, Type::List(item)) => !matches!(
+                self.leaf(item),
+                Type::Boolean | Type::Int { .. } | Type::Float32 | Type::Float64 | Type::Text
+            ),
             (Receiver::BigQuery, Type::List(item)) => item.is_nested(),
-            (Receiver::BigQuery, Type::Struct(_)) => kind.contains(&|inner| matches!(inner, Type::List(_) | Type::Map(..))),
-            (Receiver::Avro, _) => kind.contains(&|inner| matches!(inner, Type::Map(key, _) if **key != Type::Text)),
+            (Receiver::BigQuery, Type::Struct(_)) => {
+                kind.contains(&|inner| matches!(inner, Type::List(_) | Type::Map(..)))
+            }
+            (Receiver::Avro, _) => {
+                kind.contains(&|inner| matches!(inner, Type::Map(key, _) if **key != Type::Text))
+            }
             (Receiver::Csv | Receiver::Postgres | Receiver::BigQuery, _) => kind.is_nested(),
             _ => false,
         }
@@ -77,8 +85,10 @@ impl Receiver {
     fn value(self, name: &str, column: &Column) -> String {
         let refusal = |which: String, hint| Refusal { column: &column.name, which, hint };
         if self.flattens(&column.kind) {
-            let json = json_text(&decode(name, &column.kind, &column.name), &sql_type::name(&column.kind));
-            return format!("(case when {name} is not null then {json} end)");
+            return format!(
+                "to_json({})::varchar",
+                each_leaf(name, &column.kind, |value, kind| in_json(value, kind, &column.name))
+            );
         }
         let value = each_leaf(name, &column.kind, |value, from| {
             let to = self.leaf(from);
@@ -90,9 +100,12 @@ impl Receiver {
                 }
                 (Type::Null, _) => format!("{value}::varchar"),
                 (Type::Float32, Type::Float64) => format!("{value}::double"),
-                (Type::Date | Type::Timestamp { .. }, _) if self == Receiver::Postgres => {
-                    refusal.guard(value, value, &format!("isfinite({value})"), &convert(value, from, &to, &refusal))
-                }
+                (Type::Date | Type::Timestamp { .. }, _) if self == Receiver::Postgres => refusal.guard(
+                    value,
+                    value,
+                    &format!("isfinite({value})"),
+                    &convert(value, from, &to, &refusal),
+                ),
                 _ => convert(value, from, &to, &refusal),
             };
             (converted != value).then_some(converted)
@@ -101,9 +114,22 @@ impl Receiver {
             return value;
         }
         // It would take a null list for an empty one.
-        let refusal = refusal("BigQuery cannot hold: its lists have no nulls".to_owned(), "use `[]`, or `to_json(…)`");
+        let refusal =
+            refusal("BigQuery cannot hold: its lists have no nulls".to_owned(), "use `[]`, or `to_json(…)`");
         let shown = format!("coalesce({name}::varchar, 'null')");
         refusal.guard("true", &shown, &format!("list_count({name}) = len({name})"), &value)
+    }
+}
+
+/// A value inside JSON, which keeps the digits of a decimal, and has NaN and infinity as texts.
+fn in_json(value: &str, kind: &Type, column: &str) -> Option<String> {
+    let number = format!(
+        "coalesce(if({value}::varchar similar to '.*[0-9]', {value}::varchar::json, null), to_json({value}::varchar))"
+    );
+    match kind {
+        Type::Decimal { .. } | Type::Float32 | Type::Float64 => Some(number),
+        Type::Json | Type::Duration(_) | Type::Interval => Some(decode(value, kind, column)),
+        _ => None,
     }
 }
 

@@ -32,8 +32,11 @@ impl Secrets {
         let home = std::env::var_os("XDG_CONFIG_HOME").map(PathBuf::from).filter(|home| home.is_absolute());
         let home = home.or_else(|| Some(std::env::home_dir()?.join(".config")));
         let mut folders = Vec::from_iter(home.map(|home| home.join("tablemill/secrets")));
-        let project = root.map(|root| format!("project-{}", digest::of_bytes(root.as_os_str().as_encoded_bytes())));
-        let env = env.filter(|_| root.is_some()).map(|env| format!("env-{}", utf8_percent_encode(env, NON_ALPHANUMERIC)));
+        let project =
+            root.map(|root| format!("project-{}", digest::of_bytes(root.as_os_str().as_encoded_bytes())));
+        let env = env
+            .filter(|_| root.is_some())
+            .map(|env| format!("env-{}", utf8_percent_encode(env, NON_ALPHANUMERIC)));
         for name in project.into_iter().chain(env) {
             folders.extend(folders.last().map(|parent| parent.join(name)));
         }
@@ -66,7 +69,8 @@ impl Secrets {
         all.remove(&name).ok_or_else(|| {
             let variable = format!("{VARIABLE_PREFIX}{}", name.to_uppercase());
             let ways = format!("run `tablemill secret set {name}`, or set `{variable}`");
-            let hint = did_you_mean(&name, all.keys()).map_or(ways.clone(), |slip| format!("{slip} If not, {ways}"));
+            let hint =
+                did_you_mean(&name, all.keys()).map_or(ways.clone(), |slip| format!("{slip} If not, {ways}"));
             Error::system(format!("the secret `{name}` is not set")).hint(hint)
         })
     }

@@ -60,19 +60,33 @@ pub trait Table {
     fn remove(&mut self) -> Result<()>;
 }
 
-pub fn open<'a>(connection: &'a Connection, locator: &Locator, services: &'a dyn Services) -> Result<Box<dyn Table + 'a>> {
+pub fn open<'a>(
+    connection: &'a Connection,
+    locator: &Locator,
+    services: &'a dyn Services,
+) -> Result<Box<dyn Table + 'a>> {
     Ok(match (connection.system, &locator.address) {
         (System::Files, Address::Path(path)) if locator.format == Some(Layout::Delta) => {
             Box::new(delta::at_path(connection, path, services)?)
         }
-        (System::Files, Address::Path(path)) => {
-            Box::new(files::Files::new(Storage::open(connection, services.limit())?, path, locator.format, services))
-        }
+        (System::Files, Address::Path(path)) => Box::new(files::Files::new(
+            Storage::open(connection, services.limit())?,
+            path,
+            locator.format,
+            services,
+        )),
         (System::Postgres, address) => Box::new(postgres::Postgres::open(connection, address, services)?),
         (System::Snowflake, address) => Box::new(snowflake::Snowflake::open(connection, address, services)?),
         (System::BigQuery, address) => Box::new(bigquery::BigQuery::open(connection, address, services)?),
-        (System::Iceberg, Address::Table(name)) => Box::new(iceberg::open(connection, name, locator, services)?),
+        (System::Iceberg, Address::Table(name)) => {
+            Box::new(iceberg::open(connection, name, locator, services)?)
+        }
         (System::Databricks, Address::Table(name)) => databricks::open(connection, name, locator, services)?,
-        _ => return Err(Error::project(format!("`{locator}` does not suit a {} connection", connection.system.name()))),
+        _ => {
+            return Err(Error::project(format!(
+                "`{locator}` does not suit a {} connection",
+                connection.system.name()
+            )));
+        }
     })
 }

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use tablemill_connect::mask;
 use tablemill_model::recipe::judge;
 use tablemill_model::{
     At, Body, Contents, Error, Fact, Facts, Kind, Output, Reason, Recipe, Result, Shape, Step, TableName,
@@ -146,11 +147,16 @@ impl Builder<'_> {
                 (None, None) => context.store.keep(Contents::of_blobs(Shape::Nothing, Vec::new()), None)?,
             });
         }
-        let appended_files = matches!(step.body, Body::Source(_))
+        let appended_files = matches!(step.body, Body::Source(_) | Body::External(_))
             && job.base.is_some_and(|base| versions[0].extends.as_ref() == Some(&base.id));
+        // A source with a cursor replaces its table when it has fetched all rows.
+        let by_cursor = matches!(&step.body, Body::External(source) if source.cursor.is_some())
+            && batch.writes.is_empty();
         let status = match batch.versions.iter().all(Option::is_none) {
             true => Status::Unchanged,
-            false if appended_files || job.inputs.iter().any(Bound::is_increment) => Status::Incremental,
+            false if appended_files || by_cursor || job.inputs.iter().any(Bound::is_increment) => {
+                Status::Incremental
+            }
             false => Status::Built,
         };
         let mut recipe = Recipe { declared, observed: batch.observed };
@@ -226,8 +232,10 @@ impl Builder<'_> {
         let (context, step) = (self.run.context, self.step);
         let given: Vec<_> = declared.iter().filter(|(fact, _)| !fact.is_about_checks()).collect();
         let reads: Vec<_> = job.inputs.iter().map(Bound::identity).collect();
-        let continued =
-            job.base.filter(|_| matches!(step.body, Body::Source(_) | Body::Load(_))).map(|base| &base.id);
+        let continued = job
+            .base
+            .filter(|_| matches!(step.body, Body::Source(_) | Body::External(_) | Body::Load(_)))
+            .map(|base| &base.id);
         let fingerprint = digest::of_value(&(given, reads, &job.state, continued));
         let staged = context.store.staged_batches(&fingerprint)?;
         if step.always.is_none() && !self.afresh && !self.run.forced.contains(&self.index) {
@@ -317,7 +325,8 @@ impl Builder<'_> {
                 context.store.version(&id.ok_or_else(|| self.run.graph.unknown_table(table))?)
             }
         };
-        let warnings = checks::run(context, step, &version_of)?;
+        let warnings: Vec<_> =
+            checks::run(context, step, &version_of)?.into_iter().map(mask::error).collect();
         let tables: Vec<_> =
             step.tables().cloned().zip(versions.iter().map(|version| version.id.clone())).collect();
         let changed = tables

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
+use tablemill_connect::mask;
 use tablemill_duck::{Database, Session, Settings};
 use tablemill_model::{Graph, Limit, Result, TableName, locked};
 use tablemill_store::{LogLine, RunLog, Scratch, Snapshot, Store};
@@ -78,7 +79,12 @@ impl<'a> Context<'a> {
     }
 
     pub fn emit(&self, event: Event<'_>) {
-        self.workspace.reporter.event(event);
+        match event {
+            Event::Printed { source, text } => {
+                self.workspace.reporter.event(Event::Printed { source, text: &mask::text(text) })
+            }
+            other => self.workspace.reporter.event(other),
+        }
     }
 
     /// Shows a line that a step printed, and keeps it with the run.
@@ -86,7 +92,7 @@ impl<'a> Context<'a> {
         self.emit(Event::Printed { source: step.as_str(), text });
         if let Some(log) = locked(&self.log).as_mut() {
             // On a full disk the step's own files fail too, and that is the error to show.
-            let _ = log.add(&LogLine { step: step.clone(), text: text.to_owned() });
+            let _ = log.add(&LogLine { step: step.clone(), text: mask::text(text) });
         }
     }
 

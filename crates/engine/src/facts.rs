@@ -5,6 +5,7 @@ use tablemill_model::{At, Body, Fact, Facts, Input, Result, Runtime, Step, Table
 use tablemill_store::Snapshot;
 
 use crate::context::Context;
+use crate::execute::external;
 use crate::worker::RLibrary;
 
 /// The versions that a step would read.
@@ -70,6 +71,10 @@ impl Context<'_> {
             let digests =
                 files.iter().map(|file| Ok((&file.name, self.cache.digest(&file.path, self.limit())?)));
             facts.insert(Fact::Data, digest::of_value(&digests.collect::<Result<Vec<_>>>()?));
+        }
+        if let Body::External(source) = &step.body {
+            facts.insert(Fact::Data, external::fingerprint(self, source)?);
+            facts.insert(Fact::Code, digest::of_value(source));
         }
         // Spark's other settings change how fast a result comes, and not what it is.
         let on_spark = step.runtime().is_some_and(Runtime::is_shared);

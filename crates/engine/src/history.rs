@@ -10,7 +10,7 @@ use tablemill_store::{Collected, Entry, MAIN, NewBuild, NewCommit, Snapshot, Wri
 
 use crate::context::Context;
 
-use crate::{Event, RunReport, Workspace, write};
+use crate::{Event, RunReport, RunStatus, Workspace, outside, write};
 
 pub(crate) fn validate_branch(name: &str) -> Result<()> {
     let is_plain = name.chars().all(|character| character.is_alphanumeric() || "-_/.".contains(character));
@@ -87,7 +87,7 @@ impl Workspace {
             ..NewCommit::default()
         };
         Ok(Restored {
-            commit: (!tables.is_empty()).then(|| self.commit_alone(&turn, commit)).transpose()?,
+            commit: (!tables.is_empty()).then(|| self.commit_restored(&turn, commit, &head)).transpose()?,
             tables,
         })
     }
@@ -127,15 +127,54 @@ impl Workspace {
         )
     }
 
-    /// A commit that no step made. It is recorded as a run, so that `log` shows it.
+    /// A commit that no step made.
     pub(crate) fn commit_alone(&self, turn: &WriteLock, commit: NewCommit) -> Result<String> {
-        let (run, _) = self.store.start_run(turn, commit.branch)?;
-        let id = self.store.commit(turn, &NewCommit { run: Some(&run), ..commit })?;
-        self.store.finish_run(
-            &run,
-            &RunReport { commit: Some(id.clone()), run: Some(run.clone()), ..RunReport::default() },
-        )?;
-        Ok(id)
+        self.as_run(turn, commit.branch, |run, report| {
+            report.commit = Some(self.store.commit(turn, &NewCommit { run: Some(run), ..commit })?);
+            Ok(())
+        })
+    }
+
+    /// Publishes what `commit` restores, and delivers it.
+    fn commit_restored(&self, turn: &WriteLock, commit: NewCommit, head: &Snapshot) -> Result<String> {
+        let context = Context::new(self, self.store.scratch(turn)?);
+        let (graph, branch) = (context.load_project(head)?, commit.branch);
+        let tables: Vec<_> = commit.restore.iter().map(|(table, _)| table.clone()).collect();
+        self.as_run(turn, branch, |run, report| {
+            let commit = NewCommit { run: Some(run), ..commit };
+            report.commit = outside::publish(
+                &context,
+                &graph,
+                turn,
+                commit,
+                tables.iter(),
+                head,
+                jiff::Timestamp::now(),
+            )?;
+            if branch == MAIN {
+                report.deliver(&context, &graph, turn, true);
+            }
+            Ok(())
+        })
+    }
+
+    /// Records `work`, which makes a commit, as a run, so that `log` shows it. Gives the commit's id.
+    fn as_run(
+        &self,
+        turn: &WriteLock,
+        branch: &str,
+        work: impl FnOnce(&str, &mut RunReport) -> Result<()>,
+    ) -> Result<String> {
+        let (run, _) = self.store.start_run(turn, branch)?;
+        let mut report = RunReport { run: Some(run.clone()), ..RunReport::default() };
+        work(&run, &mut report)?;
+        self.store.finish_run(&run, &report)?;
+        let id = report.commit.unwrap_or_default();
+        match report.status {
+            RunStatus::Succeeded => Ok(id),
+            _ => Err(Error::system(format!("commit {id} is published, and not all of it was delivered"))
+                .hint("the next run tries again, as does `tablemill deliveries retry`")),
+        }
     }
 
     fn existing_branch<'a>(&self, name: &'a str) -> Result<&'a str> {

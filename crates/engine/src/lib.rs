@@ -1,7 +1,7 @@
 //! Plans and runs steps, and answers questions about the store.
 //!
 //! ```text
-//! run:   lock → load → select → schedule → one commit
+//! run:   lock → load → select → schedule → one commit → deliveries
 //! step:  facts → verdict → batch (staged, or executed) → write strategy → checks
 //! ```
 //!
@@ -20,6 +20,7 @@ mod facts;
 mod history;
 mod inputs;
 mod inspector;
+mod outside;
 mod packages;
 mod parts;
 mod plan;
@@ -36,10 +37,12 @@ mod write;
 pub use describe::{RunDetail, RunSummary, TableDetail, TableSummary};
 pub use diff::{NamedDiff, TableDiff};
 pub use history::Restored;
+pub use outside::{DeliveryReport, DeliveryStatus};
 pub use plan::{Action, Plan, PlannedStep};
 pub use query::{Export, Rows, TextColumn};
 pub use report::{Event, Reporter, RunReport, RunStatus, Status, StepReport};
 pub use run::RunOptions;
+pub use tablemill_connect as connect;
 pub use tablemill_duck::{Cells, TextBatch};
 pub use tablemill_project::Overrides;
 pub use trial::TestReport;

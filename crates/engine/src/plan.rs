@@ -79,7 +79,8 @@ pub(crate) fn plan(
             .collect()
     });
 
-    let mut plan = Plan { errors: selected.errors, notes: note.into_iter().collect(), ..Plan::default() };
+    let errors = selected.errors.into_iter().map(tablemill_connect::mask::error).collect();
+    let mut plan = Plan { errors, notes: note.into_iter().collect(), ..Plan::default() };
     let mut stale = BTreeSet::new();
     for index in order.into_iter().filter(|step| !selected.broken.contains(step)) {
         let step = &graph.steps()[index];
@@ -146,6 +147,9 @@ fn describe(context: &Context, step: &Step, published: &Snapshot, reason: &Reaso
             let changes =
                 crate::execute::describe_changes(context, source, context.store.state(build)?.as_deref())?;
             Ok(if changes.is_empty() { reason.to_string() } else { changes })
+        }
+        (Reason::Changed { fact: Fact::Data, to: Some(to), .. }, Body::External(source), _) => {
+            Ok(crate::execute::external::describe_change(source, to))
         }
         _ => Ok(reason.to_string()),
     }

@@ -3,6 +3,8 @@
 use serde::{Deserialize, Serialize};
 use tablemill_model::{Error, TableName};
 
+use crate::DeliveryReport;
+
 pub enum Event<'a> {
     /// Something that the user should know, about no one step.
     Note(&'a str),
@@ -15,6 +17,8 @@ pub enum Event<'a> {
         text: &'a str,
     },
     Finished(&'a StepReport),
+    /// A delivery has arrived, or failed.
+    Delivered(&'a DeliveryReport),
 }
 
 pub trait Reporter: Send + Sync {
@@ -78,6 +82,9 @@ pub struct RunReport {
     pub seconds: f64,
     /// The tables whose steps no longer exist.
     pub retired: Vec<TableName>,
+    /// Those that were tried, and those that are still owed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub deliveries: Vec<DeliveryReport>,
     /// Errors that belong to no one step.
     pub errors: Vec<Error>,
 }
@@ -96,7 +103,13 @@ impl RunReport {
             Kind::Interrupted => RunStatus::Interrupted,
             _ => RunStatus::Failed,
         };
-        self.errors.extend(error.into_list());
+        self.errors.extend(tablemill_connect::mask::error(error).into_list());
+    }
+
+    /// Every error: of steps, of deliveries, and of the run itself.
+    pub fn all_errors(&self) -> impl Iterator<Item = &Error> {
+        let deliveries = self.deliveries.iter().filter_map(|delivery| delivery.error.as_ref());
+        self.steps.iter().filter_map(|step| step.error.as_ref()).chain(deliveries).chain(&self.errors)
     }
 
     pub fn count(&self, status: Status) -> usize {

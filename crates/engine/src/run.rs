@@ -11,7 +11,7 @@ use tablemill_store::{MAIN, NewBuild, NewCommit, Snapshot, WriteLock};
 
 use crate::context::Context;
 use crate::scheduler::Scheduler;
-use crate::{Event, RunReport, RunStatus, StepReport, Workspace};
+use crate::{Event, RunReport, RunStatus, StepReport, Workspace, outside};
 
 #[derive(Clone, Debug, Default, serde::Deserialize)]
 #[serde(default)]
@@ -29,6 +29,8 @@ pub struct RunOptions {
     pub force: bool,
     /// A table to start afresh, though the others are not.
     pub truncate: Option<TableName>,
+    /// Whether to leave deliveries in the outbox, for a later run.
+    pub no_deliver: bool,
 }
 
 impl RunOptions {
@@ -82,7 +84,7 @@ impl Workspace {
     }
 
     fn run_in_turn(&self, turn: &WriteLock, options: &RunOptions, load: &Loading) -> Result<RunReport> {
-        let (started, branch) = (Instant::now(), options.branch());
+        let (started, began, branch) = (Instant::now(), jiff::Timestamp::now(), options.branch());
         let mut context = Context::new(self, self.store.scratch(turn)?);
         context.jobs = options.jobs.map_or(context.jobs, usize::from);
         let published = self.branch_head(branch)?;
@@ -118,21 +120,27 @@ impl Workspace {
                 run: Some(&id),
                 message: &message,
                 builds,
-                retire,
+                retire: retire.clone(),
                 ..NewCommit::default()
             };
-            if !(commit.builds.is_empty() && commit.retire.is_empty()) {
-                match self.store.commit(turn, &commit) {
-                    Ok(id) => (report.commit, report.retired) = (Some(id), commit.retire),
-                    Err(error) => report.add_error(error),
-                }
+            let current =
+                report.steps.iter().filter(|step| step.status.succeeded()).flat_map(|step| &step.outputs);
+            match outside::publish(&context, &graph, turn, commit, current, &published, began) {
+                Ok(commit) => (report.commit, report.retired) = (commit, retire),
+                Err(error) => report.add_error(error),
             }
+        }
+        if branch == MAIN && report.status != RunStatus::Interrupted {
+            report.deliver(&context, &graph, turn, !options.no_deliver);
         }
         if branch == MAIN
             && report.status != RunStatus::Interrupted
             && let Err(error) = crate::export::write_all(&context, &graph)
         {
             report.add_error(error);
+        }
+        if let Err(error) = self.store.trim_cache(turn, self.config.store.cache_bytes) {
+            context.emit(Event::Note(&format!("the cache was not trimmed: {error}")));
         }
         report.seconds = started.elapsed().as_secs_f64();
         let mut kept = report.clone();
@@ -259,7 +267,7 @@ impl Finished {
         if error.kind == Kind::Interrupted {
             return Self::blocked(step, error.message.clone());
         }
-        let error = Some(error.at(&step.origin));
+        let error = Some(tablemill_connect::mask::error(error).at(&step.origin));
         Self {
             report: StepReport { error, reasons, ..StepReport::of(step, crate::Status::Failed) },
             build: None,

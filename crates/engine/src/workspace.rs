@@ -7,6 +7,7 @@ use tablemill_model::{Error, Limit, Result};
 use tablemill_project::{Config, Overrides};
 use tablemill_store::{MAIN, Snapshot, Store, WriteLock};
 
+use crate::outside::Bucket;
 use crate::{Event, Reporter};
 
 /// The Python installation that Tablemill runs in.
@@ -53,7 +54,12 @@ impl Workspace {
                 .hint("mount or restore it; to start a new one there, run once without `must_exist`")
                 .at(&config.locate(&["must_exist"])));
         }
-        let store = Store::open(&place.path, place.data.as_deref())?;
+        config.connections.conceal_all();
+        let mut store = Store::open(&place.path, place.data.as_deref())?;
+        if let Some(connection) = &place.bucket {
+            let bucket = Bucket::new(connection.below(&store.id()?), &limit);
+            store = store.with_remote(Box::new(bucket));
+        }
         Ok(Self { config, store, host, limit, reporter, shared: None })
     }
 

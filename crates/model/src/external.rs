@@ -34,6 +34,13 @@ pub enum Address {
     Query(String),
 }
 
+impl Address {
+    pub fn text(&self) -> &str {
+        let (Address::Path(text) | Address::Table(text) | Address::Query(text)) = self;
+        text
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Locator {
     pub connection: String,
@@ -158,9 +165,13 @@ impl Target {
     /// The locator, with its placeholders filled in.
     pub fn place(&self, occasion: &Occasion) -> Result<Locator> {
         let address = match &self.locator.address {
-            Address::Path(path) => Address::Path(occasion.fill(path).map_err(|error| error.at(&self.origin))?),
+            Address::Path(path) => {
+                Address::Path(occasion.fill(path).map_err(|error| error.at(&self.origin))?)
+            }
             Address::Table(name) if name.contains("${") => {
-                return Err(Error::project("placeholders work in a `path`, not in a `table`").at(&self.origin));
+                return Err(
+                    Error::project("placeholders work in a `path`, not in a `table`").at(&self.origin)
+                );
             }
             other => other.clone(),
         };

@@ -7,6 +7,7 @@ pub mod check;
 pub mod contents;
 pub mod digest;
 pub mod error;
+pub mod external;
 pub mod form;
 pub mod graph;
 pub mod handover;

@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
+use crate::external::Target;
 use crate::text::nearest_or_all;
 use crate::{At, Check, Error, Location, Output, Result, Step, Strategy, TableName, Write};
 
@@ -30,7 +31,7 @@ const KEYS: [&str; 18] = [
 ];
 
 /// Keys that are reserved for features which do not exist yet.
-const UNSUPPORTED: [&str; 2] = ["trigger", "deliver"];
+const UNSUPPORTED: [&str; 1] = ["trigger"];
 
 /// A table of settings, which knows where each key was written.
 pub struct Settings<'a> {
@@ -89,33 +90,51 @@ impl<'a> Settings<'a> {
         duration.filter(|span| !span.is_zero()).map(Some).ok_or_else(|| self.invalid(key, "\"5m\""))
     }
 
-    /// Reads `checks` and `warn`. A list applies to every output; a table of lists, to the outputs named.
+    /// The value of `key` for each output. A list is for all of them; a table of lists, for those it names.
+    fn by_output(&self, key: &str, outputs: &[Output]) -> Result<Vec<(usize, &'a Value)>> {
+        let Some(value) = self.raw(key) else { return Ok(Vec::new()) };
+        // A table that has a `connection` is one target.
+        let named = value
+            .as_object()
+            .filter(|table| key != "deliver" || !table.get("connection").is_some_and(Value::is_string));
+        let Some(named) = named else {
+            return Ok((0..outputs.len()).map(|position| (position, value)).collect());
+        };
+        let mut lists = Vec::new();
+        for (name, list) in named {
+            let is_named = |position: &usize| {
+                let table = &outputs[*position].table;
+                *table == TableName::new(name) || table.table().eq_ignore_ascii_case(name)
+            };
+            if !(0..outputs.len()).any(|position| is_named(&position)) {
+                return Err(Error::project(format!("`{key}` names `{name}`, which is not an output"))
+                    .hint(nearest_or_all(name, outputs.iter().map(|output| &output.table)))
+                    .at(&self.location(key)));
+            }
+            lists.extend((0..outputs.len()).filter(is_named).map(|position| (position, list)));
+        }
+        Ok(lists)
+    }
+
+    /// Reads `checks` and `warn`.
     pub fn add_checks(&self, outputs: &mut [Output]) -> Result<()> {
         for (key, warns) in [("checks", false), ("warn", true)] {
             let location = self.location(key);
-            let lists: Vec<(Option<&String>, &Value)> = match self.raw(key) {
-                Some(Value::Object(by_output)) => {
-                    by_output.iter().map(|(name, list)| (Some(name), list)).collect()
-                }
-                list => list.map(|list| (None, list)).into_iter().collect(),
-            };
-            for (name, list) in lists {
-                let applies = |table: &TableName| {
-                    name.is_none_or(|name| {
-                        *table == TableName::new(name) || table.table().eq_ignore_ascii_case(name)
-                    })
-                };
-                if let Some(name) = name.filter(|_| !outputs.iter().any(|output| applies(&output.table))) {
-                    return Err(Error::project(format!("`{key}` names `{name}`, which is not an output"))
-                        .hint(nearest_or_all(name, outputs.iter().map(|output| &output.table)))
-                        .at(&location));
-                }
+            for (position, list) in self.by_output(key, outputs)? {
                 for text in texts(list).ok_or_else(|| self.invalid(key, "[\"unique(id)\"]"))? {
                     let check = Check::parse(&text, warns, &location).map_err(|error| error.at(&location))?;
-                    for output in outputs.iter_mut().filter(|output| applies(&output.table)) {
-                        output.checks.push(check.clone());
-                    }
+                    outputs[position].checks.push(check);
                 }
+            }
+        }
+        Ok(())
+    }
+
+    /// Reads `deliver`.
+    pub fn add_targets(&self, outputs: &mut [Output]) -> Result<()> {
+        for (position, list) in self.by_output("deliver", outputs)? {
+            for entry in list.as_array().map_or(std::slice::from_ref(list), Vec::as_slice) {
+                outputs[position].deliver.push(Target::read(entry, &self.location("deliver"))?);
             }
         }
         Ok(())
@@ -218,6 +237,7 @@ impl<'a> StepOptions<'a> {
         let write = self.write()?;
         step.outputs.iter_mut().for_each(|output| output.write = write.clone());
         self.add_checks(&mut step.outputs)?;
+        self.add_targets(&mut step.outputs)?;
         if let Some(always) = self.get::<bool>("always", "true")? {
             step.always = always.then(|| "it sets `always`".to_owned());
         }

@@ -14,6 +14,7 @@ pub enum Format {
     #[serde(alias = "jsonl", alias = "ndjson")]
     Json,
     Parquet,
+    Avro,
     /// Not rows: the file is kept as it is.
     Files,
 }
@@ -28,10 +29,20 @@ impl Format {
             "tsv" => Format::Tsv,
             "json" | "jsonl" | "ndjson" => Format::Json,
             "parquet" => Format::Parquet,
+            "avro" => Format::Avro,
             _ => return None,
         };
         Some((format, stem))
     }
+
+    pub fn extension(self) -> &'static str {
+        ["csv", "tsv", "jsonl", "parquet", "avro", "bin"][self as usize]
+    }
+}
+
+/// Whether a name is that of a hidden, temporary or marker file, such as `.DS_Store`, `~$a.csv` or `_SUCCESS`.
+pub fn is_passed_over(name: &str) -> bool {
+    name.starts_with(['.', '~']) || (name.starts_with('_') && !name.contains('='))
 }
 
 pub fn is_gzipped(name: &str) -> bool {

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
+use crate::external::{External, Target};
 use crate::{Check, Error, Facts, Form, Load, Location, Query, Result, Source, Strategy, TableName, Write};
 
 #[derive(Clone, Debug)]
@@ -87,7 +88,7 @@ impl Step {
 
     pub fn language(&self) -> &'static str {
         match &self.body {
-            Body::Source(_) | Body::Load(_) => "source",
+            Body::Source(_) | Body::External(_) | Body::Load(_) => "source",
             Body::Saved => "saved",
             Body::Query(_) => "sql",
             Body::Function(function) => function.language,
@@ -105,6 +106,7 @@ pub struct Output {
     pub after: Vec<Statement>,
     /// A file outside the store that is kept equal to the published table.
     pub export: Option<Export>,
+    pub deliver: Vec<Target>,
 }
 
 impl Output {
@@ -116,6 +118,7 @@ impl Output {
             before: Vec::new(),
             after: Vec::new(),
             export: None,
+            deliver: Vec::new(),
         }
     }
 }
@@ -187,6 +190,7 @@ impl fmt::Display for At {
 #[derive(Clone, Debug)]
 pub enum Body {
     Source(Source),
+    External(External),
     /// Files that are each read once, and then left to pile up or go.
     Load(Load),
     /// A table that a script saved. Nothing builds it, and it is never stale.

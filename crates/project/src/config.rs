@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value};
+use tablemill_connect::{Connection, Connections, is_reference};
 use tablemill_model::options::Settings;
 use tablemill_model::text::nearest_or_all;
 use tablemill_model::{Error, Location, Result, Vars};
@@ -11,9 +12,12 @@ use crate::text_file;
 
 pub const FILE: &str = "tablemill.toml";
 
-const SECTIONS: [&str; 7] = ["vars", "sources", "store", "run", "spark", "aliases", "workbook"];
+const SECTIONS: [&str; 8] =
+    ["vars", "sources", "connections", "store", "run", "spark", "aliases", "workbook"];
 /// Sections that are reserved for features which do not exist yet.
-const UNSUPPORTED: [&str; 2] = ["connections", "collections"];
+const UNSUPPORTED: [&str; 1] = ["collections"];
+
+const DEFAULT_CACHE_BYTES: u64 = 20_000_000_000;
 
 /// What a command says beside the file.
 #[derive(Clone, Debug, Default)]
@@ -31,6 +35,7 @@ pub struct Config {
     pub root: PathBuf,
     pub vars: Vars,
     pub store: StoreConfig,
+    pub connections: Connections,
     /// How many steps may run at once.
     pub jobs: Option<usize>,
     /// How many bytes steps may use together.
@@ -47,6 +52,9 @@ pub struct Config {
 pub struct StoreConfig {
     pub path: PathBuf,
     pub data: Option<PathBuf>,
+    /// Where the files are kept, if that is an object store. The store's own data folder is then a cache.
+    pub bucket: Option<Connection>,
+    pub cache_bytes: u64,
     pub must_exist: bool,
 }
 
@@ -73,6 +81,9 @@ impl Config {
             let value = typed_like(config.vars.get(name), name, text)?;
             config.vars.insert(name.clone(), value);
         }
+        let locate = |path: &[&str]| config.locate(&[&["connections"], path].concat());
+        config.connections =
+            Connections::read(config.section("connections"), &config.root, config.env.as_deref(), &locate)?;
         config.store = config.read_store()?;
         config.spark = config.read_spark()?;
         config.only_files.clone_from(&overrides.only_files);
@@ -143,7 +154,8 @@ impl Config {
 
     fn read_store(&self) -> Result<StoreConfig> {
         let locate = |key: &str| self.locate(&["store", key]);
-        let settings = Settings::new(self.section("store"), &["path", "data", "must_exist"], &locate)?;
+        let settings =
+            Settings::new(self.section("store"), &["path", "data", "cache", "must_exist"], &locate)?;
         let folder = |key: &str| match settings.get::<String>(key, "\"/srv/shop\"")? {
             Some(url) if url.contains("://") => {
                 Err(Error::project(format!("the store's `{key}` must be a folder, not a URL"))
@@ -151,9 +163,14 @@ impl Config {
             }
             written => Ok(written.map(|written| self.path(&written))),
         };
+        let bucket =
+            self.section("store").get("data").map(|data| self.connections.holding(data, &locate("data")));
+        let bucket = bucket.transpose()?.flatten();
         Ok(StoreConfig {
             path: folder("path")?.unwrap_or_else(|| self.root.join(".tablemill")),
-            data: folder("data")?,
+            data: if bucket.is_some() { None } else { folder("data")? },
+            bucket,
+            cache_bytes: read_bytes(&settings, "cache")?.unwrap_or(DEFAULT_CACHE_BYTES),
             must_exist: settings.get("must_exist", "true")?.unwrap_or_default(),
         })
     }
@@ -194,10 +211,10 @@ impl Config {
     fn read_run(&self) -> Result<(Option<usize>, Option<u64>)> {
         let locate = |key: &str| self.locate(&["run", key]);
         let settings = Settings::new(self.section("run"), &["jobs", "memory"], &locate)?;
-        let example = "\"8GB\"";
-        let memory = settings.get::<String>("memory", example)?;
-        let memory = memory.map(|text| parse_bytes(&text).ok_or_else(|| settings.invalid("memory", example)));
-        Ok((settings.get::<std::num::NonZeroUsize>("jobs", "4")?.map(usize::from), memory.transpose()?))
+        Ok((
+            settings.get::<std::num::NonZeroUsize>("jobs", "4")?.map(usize::from),
+            read_bytes(&settings, "memory")?,
+        ))
     }
 }
 
@@ -218,11 +235,13 @@ fn find_root(folder: &Path) -> Result<PathBuf> {
     })
 }
 
-/// Tables merge key by key; anything else is replaced.
+/// Tables merge key by key; anything else, a reference to a secret included, is replaced.
 fn lay_over(base: &mut Map<String, Value>, overlay: &Map<String, Value>) {
     for (key, value) in overlay {
         match (base.get_mut(key), value) {
-            (Some(Value::Object(base)), Value::Object(overlay)) => lay_over(base, overlay),
+            (Some(Value::Object(base)), Value::Object(overlay)) if !is_reference(value) => {
+                lay_over(base, overlay)
+            }
             _ => drop(base.insert(key.clone(), value.clone())),
         }
     }
@@ -237,6 +256,12 @@ fn typed_like(default: Option<&Value>, name: &str, text: &str) -> Result<Value> 
         Error::usage(format!("`--var {name}={text}` is not of the variable's type"))
             .hint(format!("write it like `{default}`"))
     })
+}
+
+fn read_bytes(settings: &Settings, key: &str) -> Result<Option<u64>> {
+    let example = "\"8GB\"";
+    let text = settings.get::<String>(key, example)?;
+    text.map(|text| parse_bytes(&text).ok_or_else(|| settings.invalid(key, example))).transpose()
 }
 
 fn parse_bytes(text: &str) -> Option<u64> {

@@ -27,19 +27,25 @@ pub(crate) fn source(
 ) -> Result<Step> {
     let settings = Settings::new(entry, &[&KEYS[..], &ReadOptions::KEYS, &["deliver"]].concat(), locate)?;
     let locator = Locator::read(&settings)?;
-    let connection = config.connections.get(&locator.connection).map_err(|error| error.at(&locate("connection")))?;
+    let connection =
+        config.connections.get(&locator.connection).map_err(|error| error.at(&locate("connection")))?;
     connection.validate(&locator, Use::Source)?;
-    let unused = |key: &str, why: &str| Err(Error::project(format!("`{key}` has no effect {why}")).at(&locate(key)));
-    let is_typed = connection.system != tablemill_connect::System::Files || locator.format == Some(Layout::Delta);
+    let unused =
+        |key: &str, why: &str| Err(Error::project(format!("`{key}` has no effect {why}")).at(&locate(key)));
+    let is_typed =
+        connection.system != tablemill_connect::System::Files || locator.format == Some(Layout::Delta);
     let for_text = ReadOptions::KEYS.iter().filter(|key| !["format", "types"].contains(key));
     if let Some(key) = for_text.into_iter().find(|key| is_typed && entry.contains_key(**key)) {
         return unused(key, "on a table that has types of its own");
     }
     let (cursor, key) = (settings.get("cursor", "\"updated_at\"")?, settings.list("key", "[\"id\"]")?);
     match (&cursor, key.is_empty()) {
-        (Some(_), _) if !connection.system.is_database() => return unused("cursor", "here, where only new files are read anyway"),
+        (Some(_), _) if !connection.system.is_database() => {
+            return unused("cursor", "here, where only new files are read anyway");
+        }
         (Some(_), true) => {
-            let error = Error::project("`cursor` needs `key`").hint("rows at the last value are fetched again, and the key matches them");
+            let error = Error::project("`cursor` needs `key`")
+                .hint("rows at the last value are fetched again, and the key matches them");
             return Err(error.at(&locate("cursor")));
         }
         (None, false) => return unused("key", "without `cursor`"),
@@ -48,7 +54,8 @@ pub(crate) fn source(
     let mut reading = entry.clone();
     reading.retain(|key, _| ReadOptions::KEYS.contains(&key.as_str()) && key != "format");
     let options = sources::read_options(&Settings::new(&reading, &ReadOptions::KEYS, locate)?)?;
-    let mut step = Step::new(table.clone(), Body::External(External { locator, cursor, options }), origin.clone());
+    let mut step =
+        Step::new(table.clone(), Body::External(External { locator, cursor, options }), origin.clone());
     if !key.is_empty() {
         (step.outputs[0].write.strategy, step.outputs[0].write.key) = (Strategy::Upsert, key);
     }
@@ -64,15 +71,25 @@ pub(crate) fn source(
 pub(crate) fn validate_targets(loader: &mut Loader) -> Result<()> {
     let mut taken = HashMap::new();
     for step in std::mem::take(&mut loader.steps) {
-        let targets = step.outputs.iter().flat_map(|output| output.deliver.iter().map(|target| (&output.table, target)));
+        let targets = step
+            .outputs
+            .iter()
+            .flat_map(|output| output.deliver.iter().map(|target| (&output.table, target)));
         let errors = targets.filter_map(|(table, target)| {
             let locator = &target.locator;
-            let fits = loader.config.connections.get(&locator.connection).and_then(|to| to.validate(locator, Use::Target));
-            let other = taken.insert(digest::of_value(&(&locator.connection, &locator.address)), table.clone());
-            let clash = other.map(|other| Error::project(format!("`{other}` is delivered to `{locator}` too")));
+            let fits = loader
+                .config
+                .connections
+                .get(&locator.connection)
+                .and_then(|to| to.validate(locator, Use::Target));
+            let other =
+                taken.insert(digest::of_value(&(&locator.connection, &locator.address)), table.clone());
+            let clash =
+                other.map(|other| Error::project(format!("`{other}` is delivered to `{locator}` too")));
             fits.err().or(clash).map(|error| error.at(&target.origin))
         });
-        let (outcome, tables) = (Error::all(errors.collect::<Vec<_>>()), step.tables().cloned().collect::<Vec<_>>());
+        let (outcome, tables) =
+            (Error::all(errors.collect::<Vec<_>>()), step.tables().cloned().collect::<Vec<_>>());
         let origin = step.origin.clone();
         loader.add(outcome.map(|()| step), &tables, &origin)?;
     }

@@ -6,15 +6,13 @@ use std::path::{Path, PathBuf};
 use serde_json::{Map, Value};
 use tablemill_model::options::Settings;
 use tablemill_model::source::Readers;
+pub(crate) use tablemill_model::source::is_passed_over;
 use tablemill_model::{
     Body, Error, Form, Format, Location, ReadOptions, Result, Source, SourceFile, Step, TableName,
 };
 
 use crate::depends::matching;
-use crate::{Config, Loader};
-
-/// Keys that are reserved for external tables, which do not exist yet.
-const UNSUPPORTED: [&str; 5] = ["connection", "table", "query", "cursor", "key"];
+use crate::{Config, Loader, connections};
 
 /// Data files found under `tables/`.
 pub(crate) struct Found {
@@ -22,11 +20,6 @@ pub(crate) struct Found {
     /// The file, or the folder.
     pub path: PathBuf,
     pub files: Vec<PathBuf>,
-}
-
-/// Whether a name is that of a hidden, temporary or marker file, such as `.DS_Store`, `~$a.csv` or `_SUCCESS`.
-pub(crate) fn is_passed_over(name: &str) -> bool {
-    name.starts_with(['.', '~']) || (name.starts_with('_') && !name.contains('='))
 }
 
 fn name_of(path: &Path) -> std::borrow::Cow<'_, str> {
@@ -82,7 +75,8 @@ pub(crate) fn load(loader: &mut Loader, mut found: Vec<Found>, loose: &mut Vec<F
     Ok(())
 }
 
-/// Tells each source how its readers take it, and makes sources of the `loose` files that steps name.
+/// Tells each source how its readers take it, makes sources of the `loose` files that steps name, and
+/// checks every target.
 pub(crate) fn link(loader: &mut Loader, loose: Vec<Found>) -> Result<()> {
     let mut readers: HashMap<TableName, Readers> = HashMap::new();
     for input in loader.steps.iter().flat_map(|step| &step.inputs) {
@@ -104,7 +98,7 @@ pub(crate) fn link(loader: &mut Loader, loose: Vec<Found>) -> Result<()> {
             source.readers = readers.get(&step.outputs[0].table).copied().unwrap_or_default();
         }
     }
-    Ok(())
+    connections::validate_targets(loader)
 }
 
 /// `[sources.raw.orders]`, without quotes, means the same as `[sources."raw.orders"]`.
@@ -133,12 +127,21 @@ fn declared_step(
             .hint(format!("write `[sources.\"{table}\"]`, then `path = \"…\"`"))
     })?;
     let locate = |key: &str| config.locate(&["sources", table.as_str(), key]);
-    if let Some(key) = UNSUPPORTED.iter().find(|key| entry.contains_key(**key)) {
-        return Err(Error::project(format!("the source option `{key}` is not supported in this version"))
-            .at(&locate(key)));
+    let twice = |local: &Found| {
+        Error::project(format!("two steps make `{table}`"))
+            .hint(format!("the other is at {}; rename or remove one", config.shown(&local.path)))
+    };
+    if connections::is_external(entry) {
+        return local.map_or_else(
+            || connections::source(config, table, entry, &locate, location),
+            |local| Err(twice(&local)),
+        );
     }
-    let settings =
-        Settings::new(entry, &[&ReadOptions::KEYS[..], &["path", "checks", "warn"]].concat(), &locate)?;
+    let settings = Settings::new(
+        entry,
+        &[&ReadOptions::KEYS[..], &["path", "checks", "warn", "deliver"]].concat(),
+        &locate,
+    )?;
     let options = read_options(&settings)?;
     let mut step = match (settings.get::<String>("path", "\"/data/clicks/*.parquet\"")?, local) {
         (Some(pattern), local) => {
@@ -150,8 +153,7 @@ fn declared_step(
                     .at(&locate("path")));
             }
             if let Some(local) = local.filter(|local| !local.files.iter().any(|file| files.contains(file))) {
-                return Err(Error::project(format!("two steps make `{table}`"))
-                    .hint(format!("the other is at {}; rename or remove one", config.shown(&local.path))));
+                return Err(twice(&local));
             }
             let fixed = Path::new(&pattern)
                 .components()
@@ -172,6 +174,7 @@ fn declared_step(
         }
     };
     settings.add_checks(&mut step.outputs)?;
+    settings.add_targets(&mut step.outputs)?;
     Ok(step)
 }
 
@@ -182,7 +185,7 @@ pub(crate) fn read_options(settings: &Settings) -> Result<ReadOptions> {
             character => Ok(character),
         };
     Ok(ReadOptions {
-        format: settings.choice("format", &["csv", "tsv", "json", "jsonl", "parquet", "files"])?,
+        format: settings.choice("format", &["csv", "tsv", "json", "jsonl", "parquet", "avro", "files"])?,
         delimiter: character("delimiter", "\";\"", |character| {
             character.is_ascii() && !"\"\r\n".contains(*character)
         })?,

@@ -4,9 +4,9 @@ use std::io::BufReader;
 use std::path::PathBuf;
 
 use arrow_avro::reader::ReaderBuilder;
-use tablemill_duck::arrow::write_parquet;
 use tablemill_model::{Error, Limit, Result, SourceFile};
 
+use crate::arrow::write_parquet;
 use crate::{Reader, bytes};
 
 pub(crate) fn as_parquet(reader: &Reader, file: &SourceFile, limit: &Limit) -> Result<PathBuf> {

@@ -6,6 +6,8 @@
 //!
 //! `12` and `3.5` make a float column; add `007` and it is text, with `12` still spelled `12`.
 
+pub mod arrow;
+mod avro;
 mod bytes;
 mod csv_layout;
 mod csv_rows;
@@ -63,7 +65,7 @@ impl Reader<'_> {
         let surveyed = match file.format {
             Format::Csv | Format::Tsv => csv_rows::survey(self, session, file, &mut notes),
             Format::Json => json::survey(self, session.limit(), file),
-            Format::Parquet => self.survey_parquet(session, file),
+            Format::Parquet | Format::Avro => self.survey_parquet(session, file),
             Format::Files => Err(Error::internal("a file that holds no rows was surveyed")),
         };
         let (mut columns, rows) = surveyed.map_err(|error| error.at(&location))?;
@@ -86,6 +88,7 @@ impl Reader<'_> {
 
     fn survey_parquet(&self, session: &Session, file: &SourceFile) -> Result<(Columns, Rows)> {
         let path = match tablemill_model::source::is_gzipped(&file.name) {
+            _ if file.format == Format::Avro => avro::as_parquet(self, file, session.limit())?,
             true => self.copy(&mut bytes::open(&file.path)?, session.limit())?,
             false => file.path.clone(),
         };

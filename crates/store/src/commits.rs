@@ -5,7 +5,7 @@ use serde::Serialize;
 use tablemill_model::{Error, Recipe, Result, TableName, VersionId};
 
 use crate::catalog::{Json, Queries};
-use crate::{Entry, Store, WriteLock, new_id, now};
+use crate::{Entry, Promise, Store, WriteLock, new_id, now, outbox};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct NewBuild {
@@ -24,6 +24,8 @@ pub struct NewCommit<'a> {
     pub builds: Vec<NewBuild>,
     /// Tables to put back as an earlier commit had them, with their state.
     pub restore: Vec<(TableName, Entry)>,
+    /// What the commit owes to other systems.
+    pub promises: Vec<Promise>,
     pub retire: Vec<TableName>,
 }
 
@@ -92,6 +94,7 @@ impl Store {
                 add_entry(catalog, commit.branch, seq, table, Some((&entry.version, entry.build.id)))?;
             }
             commit.retire.iter().try_for_each(|table| add_entry(catalog, commit.branch, seq, table, None))?;
+            outbox::record(catalog, &commit.promises)?;
             Ok(id)
         })
     }

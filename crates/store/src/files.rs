@@ -45,7 +45,7 @@ impl Store {
 
     /// Moves the scratch files of `contents` into place, durably.
     pub(crate) fn settle(&self, contents: &mut Contents) -> Result<()> {
-        let mut folders = BTreeSet::new();
+        let (mut folders, mut moved) = (BTreeSet::new(), Vec::new());
         let parts = contents.parts.iter_mut().map(|part| (&mut part.path, ".parquet".to_owned()));
         // Libraries tell a file's format from its ending.
         let ending = |name: &str| {
@@ -66,9 +66,11 @@ impl Store {
             fs_err::File::open(self.path(path))?.sync_all()?;
             let settled = format!("{}/{id}{ending}", &id[..2]);
             fs_err::rename(self.path(path), self.path(&settled))?;
+            moved.push((self.path(&settled), settled.clone()));
             *path = settled;
             folders.insert(folder);
         }
+        self.remote.iter().try_for_each(|remote| remote.upload(&moved))?;
         folders.iter().try_for_each(|folder| Ok(fs_err::File::open(folder)?.sync_all()?))
     }
 

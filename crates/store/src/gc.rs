@@ -21,7 +21,7 @@ pub struct Collected {
     pub bytes: u64,
 }
 
-/// What is at the head of a branch, or was so after the time `?1`, or is staged.
+/// What is at the head of a branch, or was so after the time `?1`, or is staged, or is owed.
 const IN_USE: &str = "
     with recent as (select e.* from entries e join commits c on c.seq = e.committed where c.time > ?1),
          used as (select e.* from heads h join entries e on e.id = h.entry
@@ -30,6 +30,7 @@ const IN_USE: &str = "
     select version from used
     union select plots from used join builds b on b.id = used.build where plots is not null
     union select version from results where pending is not null
+    union select version from outbox
     union select id from versions where created > ?1";
 
 impl Store {
@@ -72,6 +73,12 @@ impl Store {
                     fs_err::remove_file(path)?;
                 }
             }
+        }
+        if let Some(remote) = self.remote() {
+            let garbage = self.remote_garbage(remote, &needed)?;
+            (collected.files, collected.bytes) =
+                (garbage.len(), garbage.iter().map(|(_, bytes)| bytes).sum());
+            garbage.iter().filter(|_| !dry_run).try_for_each(|(name, _)| remote.delete(name))?;
         }
         // Most runs print nothing, and have no log.
         old_runs.iter().for_each(|run| drop(fs_err::remove_file(self.log_path(run))));

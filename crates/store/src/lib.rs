@@ -1,7 +1,7 @@
 //! The store: a SQLite catalog over immutable files.
 //!
 //! ```text
-//! catalog.db        commits, branches, versions, staged batches, runs
+//! catalog.db        commits, branches, versions, staged batches, runs, the outbox
 //! data/             Parquet parts and blobs, named at random and never changed
 //!   tmp-tablemill/  files being written; emptied by the next writer
 //! logs/             what each run printed
@@ -17,6 +17,8 @@ mod commits;
 mod files;
 mod gc;
 mod locks;
+mod outbox;
+mod remote;
 mod runs;
 mod snapshot;
 mod staging;
@@ -35,6 +37,8 @@ pub use commits::{Change, Commit, NewBuild, NewCommit, TableVersion};
 pub use files::{Scratch, digest_file};
 pub use gc::Collected;
 pub use locks::{ReadLock, WriteLock};
+pub use outbox::{Owed, Promise};
+pub use remote::Remote;
 pub use runs::{LogLine, RunLog, RunRecord};
 pub use snapshot::{Build, Entry, Snapshot};
 pub use staging::Batch;
@@ -46,6 +50,7 @@ pub struct Store {
     root: PathBuf,
     data: PathBuf,
     catalog: Mutex<rusqlite::Connection>,
+    remote: Option<Box<dyn Remote>>,
 }
 
 impl Store {
@@ -55,12 +60,16 @@ impl Store {
             prepare_folder(root)?;
         }
         let catalog = Mutex::new(catalog::open(root)?);
-        let mut store = Self { catalog, data: root.join("data"), root: root.to_owned() };
+        let mut store = Self { remote: None, catalog, data: root.join("data"), root: root.to_owned() };
         if let Some(shared) = data {
-            let id = store.with(|catalog| catalog.value::<String>("select id from identity", []))?;
-            store.data = shared.join(id.unwrap_or_default());
+            store.data = shared.join(store.id()?);
         }
         Ok(store)
+    }
+
+    /// Names the store's own folder, in a place for data that others may share.
+    pub fn id(&self) -> Result<String> {
+        Ok(self.with(|catalog| catalog.value("select id from identity", []))?.unwrap_or_default())
     }
 
     pub fn exists(root: &Path) -> bool {

@@ -45,7 +45,8 @@ impl Store {
             let known = params![promise.table.as_str(), promise.target, promise.version, promise.place];
             Ok(catalog.value::<i64>(sql, known)?.is_none())
         };
-        let news: Vec<bool> = self.with(|catalog| promises.iter().map(|promise| is_new(catalog, promise)).collect())?;
+        let news: Vec<bool> =
+            self.with(|catalog| promises.iter().map(|promise| is_new(catalog, promise)).collect())?;
         let mut news = news.into_iter();
         promises.retain(|_| news.next() == Some(true));
         Ok(promises)
@@ -57,13 +58,19 @@ impl Store {
     }
 
     /// Forgets the targets in `env` for which `is_gone` holds, so that one that comes back counts as new.
-    pub fn forget_targets(&self, env: Option<&str>, is_gone: impl Fn(&TableName, &str) -> bool) -> Result<()> {
+    pub fn forget_targets(
+        &self,
+        env: Option<&str>,
+        is_gone: impl Fn(&TableName, &str) -> bool,
+    ) -> Result<()> {
         self.with(|catalog| {
             let known = catalog.all("select name, target from targets where env is ?", [env], |row| {
                 Ok((TableName::new(row.get::<_, String>(0)?), row.get::<_, String>(1)?))
             })?;
             known.iter().filter(|(table, target)| is_gone(table, target)).try_for_each(|(table, target)| {
-                catalog.run("delete from targets where name = ? and target = ?", [table.as_str(), target]).map(drop)
+                catalog
+                    .run("delete from targets where name = ? and target = ?", [table.as_str(), target])
+                    .map(drop)
             })
         })
     }

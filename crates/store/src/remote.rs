@@ -44,7 +44,10 @@ impl Store {
         }
         fs_err::create_dir_all(&self.data)?;
         let aside = tempfile::Builder::new().prefix(".download").tempdir_in(&self.data)?;
-        let drafts = absent.iter().enumerate().map(|(at, (name, bytes))| (*name, *bytes, aside.path().join(at.to_string())));
+        let drafts = absent
+            .iter()
+            .enumerate()
+            .map(|(at, (name, bytes))| (*name, *bytes, aside.path().join(at.to_string())));
         let drafts: Vec<_> = drafts.collect();
         remote.download(&drafts)?;
         drafts.iter().try_for_each(|(name, _, draft)| {
@@ -69,7 +72,9 @@ impl Store {
             if folder.file_name().to_string_lossy().starts_with(".download") {
                 fs_err::remove_dir_all(folder.path())?;
             }
-            for file in folder.path().read_dir().into_iter().flatten().filter(|_| folder.file_name().len() == 2) {
+            for file in
+                folder.path().read_dir().into_iter().flatten().filter(|_| folder.file_name().len() == 2)
+            {
                 let (path, about) = file.and_then(|file| Ok((file.path(), file.metadata()?)))?;
                 files.push((std::cmp::Reverse(about.modified()?), about.len(), path));
             }
@@ -86,9 +91,15 @@ impl Store {
     }
 
     /// The remote files of versions that are not `needed`, with their sizes. Files that the catalog has never
-    /// named are left, since another store may keep its own in the same place.
-    pub(crate) fn remote_garbage(&self, remote: &dyn Remote, needed: &HashSet<String>) -> Result<Vec<(String, u64)>> {
-        let all = self.with(|catalog| catalog.all("select contents from versions", [], |row| row.get::<_, Json<Contents>>(0)))?;
+    /// named are left, since a copy of the catalog that is still in use may have written them.
+    pub(crate) fn remote_garbage(
+        &self,
+        remote: &dyn Remote,
+        needed: &HashSet<String>,
+    ) -> Result<Vec<(String, u64)>> {
+        let all = self.with(|catalog| {
+            catalog.all("select contents from versions", [], |row| row.get::<_, Json<Contents>>(0))
+        })?;
         let known: HashSet<&str> = all.iter().flat_map(|contents| contents.0.paths()).collect();
         let mut files = remote.list("")?;
         files.retain(|(name, _)| known.contains(name.as_str()) && !needed.contains(name));

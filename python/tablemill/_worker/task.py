@@ -9,6 +9,7 @@ from tablemill._errors import Error, from_engine
 from tablemill._frames import Handed, load
 from tablemill._frames.results import Written, save
 from tablemill._worker import modules, state
+from tablemill._worker.secrets import Secrets
 
 
 class Vars(Mapping[str, Any]):
@@ -52,6 +53,7 @@ class Task:
         self.outputs: list[dict[str, str]] = request["outputs"]
         self.plots = Path(request["plots"])
         self.vars = Vars(request["vars"])
+        self.secrets = Secrets(request["secrets"])
         self.state = state.decode(request["state"])
         self._ask = ask
 
@@ -73,6 +75,7 @@ class Task:
         observed = {
             "vars": sorted(self.vars.read),
             "all_vars": self.vars.read_all,
+            "secrets": sorted(self.secrets.read),
             "modules": loaded.files(),
             "packages": sorted(loaded.packages),
         }

@@ -119,10 +119,10 @@ def write(place: Place, path: str, fields: list[Any], append: bool, mark: str, u
     config.parquet_options = bigquery.ParquetOptions.from_api_repr({"enableListInference": True})
     with open(path, "rb") as file:
         client.load_table_from_file(file, reference, job_id=job, job_config=config).result()
-    _label(client, reference, {MARK: mark, _JOB_LABEL: None})
+    _label(client, reference, {MARK: mark, _JOB_LABEL: ""})
 
 
-def _label(client: bigquery.Client, reference: bigquery.TableReference, labels: dict[str, str | None]) -> None:
+def _label(client: bigquery.Client, reference: bigquery.TableReference, labels: dict[str, str]) -> None:
     table = bigquery.Table(reference)
     table.labels = labels
     client.update_table(table, ["labels"], retry=_RETRY)

@@ -8,6 +8,7 @@ new_context <- function(task) {
   ctx$vars <- structure(list(), values = task$vars, class = "tablemill_vars")
   # The table's last step may have been in another language, whose state means nothing here.
   ctx$state <- if (startsWith(task$state %||% "", STATE_MARK)) unserialize(charToRaw(substring(task$state, 3, 1e9))) else list()
+  ctx$secrets <- structure(list(), values = task$secrets, class = "tablemill_secrets")
   ctx$root <- root
   ctx$log <- function(...) cat(..., "\n", sep = "")
   ctx$is_whole <- function(parameter) Find(function(handed) handed$alias == parameter, task$inputs)$whole
@@ -31,6 +32,14 @@ all_vars <- function(x, ...) {
   attr(x, "values")
 }
 
+read_secret <- function(x, name, ...) {
+  name <- chartr("-", "_", tolower(name))
+  attr(x, "values")[[name]] %||% stop("the secret `", name, "` is not set; run `tablemill secret set ", name, "`", call. = FALSE)
+}
+
+registerS3method("$", "tablemill_secrets", read_secret)
+registerS3method("[[", "tablemill_secrets", read_secret)
+registerS3method("names", "tablemill_secrets", function(x) names(attr(x, "values")))
 registerS3method("$", "tablemill_vars", read_var)
 registerS3method("[[", "tablemill_vars", read_var)
 registerS3method("as.list", "tablemill_vars", all_vars)

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use clap::Subcommand;
 use serde_json::json;
-use tablemill_connect::{Access, Finding, Secrets};
+use tablemill_engine::connect::{Access, Finding, Secrets};
 use tablemill_engine::{DeliveryStatus, Overrides};
 use tablemill_model::text::counted;
 use tablemill_model::{Error, Kind, Result};
@@ -73,21 +73,30 @@ pub enum DeliveriesCommand {
     },
 }
 
-pub fn connection(call: &Call, command: &ConnectionCommand) -> Result<i32> {
+pub(super) fn connection(call: &Call, command: &ConnectionCommand) -> Result<i32> {
     let connections = &call.workspace.config.connections;
     let ConnectionCommand::Check { names } = command else {
         let mut grid = Grid::new([("connection", false), ("type", false)]);
-        connections.iter().for_each(|connection| grid.add([printable(&connection.name), connection.system.name().into()]));
-        let listed = connections.iter().map(|connection| json!({ "name": connection.name, "type": connection.system }));
+        connections
+            .iter()
+            .for_each(|connection| grid.add([printable(&connection.name), connection.system.name().into()]));
+        let listed = connections
+            .iter()
+            .map(|connection| json!({ "name": connection.name, "type": connection.system }));
         return call.report(&listed.collect::<Vec<_>>(), |_| grid.take("")).map(|()| SUCCEEDED);
     };
     if connections.iter().next().is_none() && names.is_empty() {
-        return Err(Error::usage("the project has no connections").hint("add `[connections.NAME]` to `tablemill.toml`"));
+        return Err(Error::usage("the project has no connections")
+            .hint("add `[connections.NAME]` to `tablemill.toml`"));
     }
     let findings = call.workspace.check_connections(names)?;
     call.report(&findings, |findings| findings_text(findings))?;
     let errors = findings.iter().filter_map(|finding| {
-        Some(finding.error.clone()?.context(format!("`{}` cannot {}", finding.connection, verb(finding.access))))
+        Some(finding.error.clone()?.context(format!(
+            "`{}` cannot {}",
+            finding.connection,
+            verb(finding.access)
+        )))
     });
     call.show_errors(&errors.collect::<Vec<_>>());
     Ok(if findings.iter().all(|finding| finding.ok) { SUCCEEDED } else { FAILED })
@@ -110,19 +119,30 @@ fn findings_text(findings: &[Finding]) -> String {
 }
 
 /// Works outside a project too, on the secrets that all projects share.
-pub fn secret(folder: &Path, overrides: &Overrides, command: &SecretCommand, as_json: bool) -> Result<()> {
-    let is_global = matches!(command, SecretCommand::Set { global: true, .. } | SecretCommand::Rm { global: true, .. });
+pub(super) fn secret(
+    folder: &Path,
+    overrides: &Overrides,
+    command: &SecretCommand,
+    as_json: bool,
+) -> Result<()> {
+    let is_global =
+        matches!(command, SecretCommand::Set { global: true, .. } | SecretCommand::Rm { global: true, .. });
     let (secrets, scope) = match (!is_global).then(|| Config::load(folder, overrides)) {
         Some(Ok(config)) => {
-            let scope = config.env.map_or("this project".to_owned(), |env| format!("`--env {env}` of this project"));
+            let scope =
+                config.env.map_or("this project".to_owned(), |env| format!("`--env {env}` of this project"));
             (config.connections.secrets, scope)
         }
-        Some(Err(error)) if error.kind != Kind::Usage || overrides.env.is_some() || !folder.is_dir() => return Err(error),
+        Some(Err(error)) if error.kind != Kind::Usage || overrides.env.is_some() || !folder.is_dir() => {
+            return Err(error);
+        }
         _ => (Secrets::of(None, None), "every project".to_owned()),
     };
     let (name, done) = match command {
         SecretCommand::Ls if as_json => return output::json(&secrets.all()?.keys().collect::<Vec<_>>()),
-        SecretCommand::Ls => return out(&secrets.all()?.keys().map(|name| format!("{name}\n")).collect::<String>()),
+        SecretCommand::Ls => {
+            return out(&secrets.all()?.keys().map(|name| format!("{name}\n")).collect::<String>());
+        }
         SecretCommand::Set { name, .. } => (name, secrets.set(name, &read_secret()?).map(|()| "Kept")?),
         SecretCommand::Rm { name, .. } => (name, secrets.remove(name).map(|()| "Forgot")?),
     };
@@ -136,16 +156,22 @@ fn read_secret() -> Result<String> {
         return Ok(console::Term::stderr().read_secure_line()?);
     }
     let mut text = String::new();
-    std::io::stdin().read_to_string(&mut text).map_err(|error| Error::usage(format!("cannot read the secret: {error}")))?;
+    std::io::stdin()
+        .read_to_string(&mut text)
+        .map_err(|error| Error::usage(format!("cannot read the secret: {error}")))?;
     Ok(text.trim_end_matches(['\r', '\n']).to_owned())
 }
 
-pub fn deliveries(call: &Call, command: Option<&DeliveriesCommand>) -> Result<i32> {
+pub(super) fn deliveries(call: &Call, command: Option<&DeliveriesCommand>) -> Result<i32> {
     match command {
-        None | Some(DeliveriesCommand::Ls) => call.report(&call.workspace.deliveries(&[])?, |owed| owed_text(owed))?,
+        None | Some(DeliveriesCommand::Ls) => {
+            call.report(&call.workspace.deliveries(&[])?, |owed| owed_text(owed))?
+        }
         Some(DeliveriesCommand::Drop { subjects, .. }) => {
             let dropped = call.workspace.drop_deliveries(subjects)?;
-            call.report(&dropped, |dropped| format!("Gave up {}\n", counted(dropped.len() as u64, "version")))?;
+            call.report(&dropped, |dropped| {
+                format!("Gave up {}\n", counted(dropped.len() as u64, "version"))
+            })?;
         }
         Some(DeliveriesCommand::Retry { subjects }) => {
             let reports = call.workspace.retry_deliveries(subjects)?;
@@ -160,9 +186,14 @@ pub fn deliveries(call: &Call, command: Option<&DeliveriesCommand>) -> Result<i3
 }
 
 /// A line about the deliveries that have not arrived, if there are any.
-pub fn summary(reports: &[tablemill_engine::DeliveryReport]) -> Option<String> {
+pub(super) fn summary(reports: &[tablemill_engine::DeliveryReport]) -> Option<String> {
     let owed = reports.iter().filter(|report| report.status != DeliveryStatus::Delivered).count() as u64;
-    (owed > 0).then(|| format!("Still to deliver: {}; the next run tries, as does `tablemill deliveries retry`\n", counted(owed, "version")))
+    (owed > 0).then(|| {
+        format!(
+            "Still to deliver: {}; the next run tries, as does `tablemill deliveries retry`\n",
+            counted(owed, "version")
+        )
+    })
 }
 
 fn owed_text(all: &[Owed]) -> String {
@@ -174,7 +205,10 @@ fn owed_text(all: &[Owed]) -> String {
     for owed in all {
         let env = owed.env.as_ref().map(|env| format!(" (--env {env})")).unwrap_or_default();
         // What comes before the cause is in the other columns.
-        let cause = owed.error.as_ref().map_or("", |error| error.message.split_once("`: ").map_or(&error.message, |(_, cause)| cause));
+        let cause = owed
+            .error
+            .as_ref()
+            .map_or("", |error| error.message.split_once("`: ").map_or(&error.message, |(_, cause)| cause));
         grid.add([
             short(&owed.id).to_owned(),
             owed.table.to_string(),

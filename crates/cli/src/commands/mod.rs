@@ -1,5 +1,6 @@
 //! From arguments to an exit code.
 
+pub mod connections;
 mod graph;
 mod history;
 mod init;
@@ -43,7 +44,7 @@ pub fn main(arguments: Vec<OsString>, host: Host, limit: Limit) -> i32 {
     let progress = Arc::new(Progress::to_stderr(&cli.folder));
     let outcome = guarded(|| dispatch(&cli, host, limit, &progress));
     progress.finish();
-    outcome.unwrap_or_else(|error| {
+    outcome.map_err(tablemill_engine::connect::mask::error).unwrap_or_else(|error| {
         if error.message.is_empty() {
             return SUCCEEDED;
         }
@@ -110,6 +111,11 @@ fn dispatch(cli: &Cli, host: Host, limit: Limit, progress: &Arc<Progress>) -> Re
         Command::Starlake(command) => on_project(&|call| command.run(call)),
         Command::Graph { selection, format } => {
             on_project(&|call| done(graph::graph(call, &selection.options(), *format)))
+        }
+        Command::Connection(command) => on_project(&|call| connections::connection(call, command)),
+        Command::Secret(command) => done(connections::secret(&cli.folder, &overrides, command, cli.json)),
+        Command::Deliveries { command } => {
+            on_project(&|call| connections::deliveries(call, command.as_ref()))
         }
         Command::Completions { shell } => {
             let mut script = Vec::new();

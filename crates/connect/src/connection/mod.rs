@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
+use tablemill_model::external::Locator;
 use tablemill_model::options::Settings;
 use tablemill_model::text::nearest_or_all;
 use tablemill_model::{Error, Location, Result, digest};
@@ -45,7 +46,8 @@ pub(crate) enum Identity {
 
 const COMMON: [&str; 4] = ["type", "rid", "identity", "read_only"];
 /// Other names that these settings go by.
-const ALIASES: [(&str, &str); 4] = [("uri", "url"), ("username", "user"), ("dbname", "database"), ("namespace", "schema")];
+const ALIASES: [(&str, &str); 4] =
+    [("uri", "url"), ("username", "user"), ("dbname", "database"), ("namespace", "schema")];
 /// The settings that say where a connection leads, as opposed to how it gets in.
 const PLACE: [&str; 9] =
     ["url", "host", "port", "database", "account", "account_name", "endpoint", "project", "schema"];
@@ -107,6 +109,8 @@ pub struct Connection {
     pub(crate) identity: Identity,
     /// The project's folder, where relative paths start.
     pub(crate) root: PathBuf,
+    /// A folder below its `url` that stands in for it.
+    folder: String,
     settings: IndexMap<String, Setting>,
     secrets: Secrets,
 }
@@ -134,15 +138,23 @@ impl Connections {
     }
 
     /// Adds a connection, from settings as `tablemill.toml` has them.
-    pub fn add(&mut self, name: &str, entry: &Value, root: &Path, locate: &dyn Fn(&str) -> Location) -> Result<()> {
+    pub fn add(
+        &mut self,
+        name: &str,
+        entry: &Value,
+        root: &Path,
+        locate: &dyn Fn(&str) -> Location,
+    ) -> Result<()> {
         let entry = entry.as_object().ok_or_else(|| {
-            Error::project("it must be a table").hint(format!("write `[connections.{name}]`, then `url = \"…\"`"))
+            Error::project("it must be a table")
+                .hint(format!("write `[connections.{name}]`, then `url = \"…\"`"))
         })?;
         let (common, own): (Map<_, _>, Map<_, _>) =
             entry.clone().into_iter().partition(|(key, _)| COMMON.contains(&key.as_str()));
         let common = Settings::new(&common, &COMMON, locate)?;
         let url = own.get("url").and_then(Value::as_str).unwrap_or_default();
-        let implied = if url.starts_with("postgres") && url.contains("://") { System::Postgres } else { System::Files };
+        let implied =
+            if url.starts_with("postgres") && url.contains("://") { System::Postgres } else { System::Files };
         let system = common.choice("type", &System::NAMES)?.unwrap_or(implied);
         let mut settings = IndexMap::new();
         for (written, value) in setting::flattened(&own) {
@@ -152,7 +164,10 @@ impl Connections {
                 let error = Error::project(format!("unknown option `{written}`"));
                 return Err(error.hint(nearest_or_all(key, known)).at(&locate(&written)));
             }
-            settings.insert(key.to_owned(), Setting::read(key, value).map_err(|error| error.at(&locate(&written)))?);
+            settings.insert(
+                key.to_owned(),
+                Setting::read(key, value).map_err(|error| error.at(&locate(&written)))?,
+            );
         }
         if !system.needs().iter().any(|key| settings.contains_key(*key)) {
             return Err(Error::project(format!("it needs `{}`", system.needs().join("` or `"))));
@@ -165,6 +180,7 @@ impl Connections {
             origin: locate("url"),
             identity: common.choice("identity", &["machine", "anonymous"])?.unwrap_or_default(),
             root: root.to_owned(),
+            folder: String::new(),
             settings,
             secrets: self.secrets.clone(),
         };
@@ -182,6 +198,37 @@ impl Connections {
                 false => nearest_or_all(name, self.all.keys()),
             })
         })
+    }
+
+    /// The place that `[store] data` names, unless that is a plain folder: `{ connection = …, path = … }`, or a
+    /// URL at or below that of a connection.
+    pub fn holding(&self, data: &Value, origin: &Location) -> Result<Option<Connection>> {
+        let (connection, folder) = match data {
+            Value::Object(entry) => {
+                let locate = |_: &str| origin.clone();
+                let locator = Locator::read(&Settings::new(entry, &["connection", "path"], &locate)?)?;
+                let connection = self.get(&locator.connection).map_err(|error| error.at(origin))?;
+                connection.validate(&locator, Use::Source).map_err(|error| error.at(origin))?;
+                (connection, locator.address.text().to_owned())
+            }
+            Value::String(url) if url.contains("://") => {
+                let url = format!("{}/", url.trim_end_matches('/'));
+                let below = |connection: &Connection| {
+                    let own = connection.url().ok().filter(|_| connection.system == System::Files)?;
+                    Some(url.strip_prefix(&own)?.strip_prefix('/')?.to_owned())
+                };
+                let holders = self.iter().filter_map(|connection| Some((connection, below(connection)?)));
+                holders.min_by_key(|(_, folder)| folder.len()).ok_or_else(|| {
+                    Error::project("no connection leads to the store's `data`")
+                        .hint(format!(
+                            "add one under `[connections]`, with credentials and `url = \"{url}\"`"
+                        ))
+                        .at(origin)
+                })?
+            }
+            _ => return Ok(None),
+        };
+        Ok(Some(connection.below(&folder)))
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Connection> {
@@ -215,6 +262,18 @@ impl Connection {
     pub(crate) fn require(&self, key: &str) -> Result<String> {
         let missing = || Error::project(format!("connection `{}` needs `{key}`", self.name)).at(&self.origin);
         self.get(key)?.ok_or_else(missing)
+    }
+
+    /// The same connection, leading to a folder below its `url`.
+    pub fn below(&self, folder: &str) -> Connection {
+        let folder = format!("{}/{folder}", self.folder).trim_matches('/').to_owned();
+        Connection { folder, ..self.clone() }
+    }
+
+    /// With no slash at its end.
+    pub fn url(&self) -> Result<String> {
+        let trimmed = |url: String| url.strip_suffix('/').map(str::to_owned).unwrap_or(url);
+        Ok(trimmed(format!("{}/{}", trimmed(self.require("url")?), self.folder)))
     }
 
     /// The error for a connection that has none of the `ways` to sign in.

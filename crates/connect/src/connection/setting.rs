@@ -26,7 +26,9 @@ impl std::fmt::Debug for Setting {
 
 /// Whether a value is `{ secret = … }`, `{ env = … }` or `{ file = … }`.
 pub fn is_reference(value: &Value) -> bool {
-    value.as_object().is_some_and(|table| ["secret", "env", "file"].iter().any(|key| table.contains_key(*key)))
+    value
+        .as_object()
+        .is_some_and(|table| ["secret", "env", "file"].iter().any(|key| table.contains_key(*key)))
 }
 
 /// TOML reads `s3.region = "…"` as a table inside a table.
@@ -35,7 +37,9 @@ pub(super) fn flattened(table: &Map<String, Value>) -> Vec<(String, &Value)> {
     for (key, value) in table {
         match value.as_object().filter(|_| !is_reference(value) && !is_confidential(key)) {
             Some(inner) => {
-                entries.extend(flattened(inner).into_iter().map(|(name, value)| (format!("{key}.{name}"), value)));
+                entries.extend(
+                    flattened(inner).into_iter().map(|(name, value)| (format!("{key}.{name}"), value)),
+                );
             }
             None => entries.push((key.clone(), value)),
         }
@@ -45,7 +49,16 @@ pub(super) fn flattened(table: &Map<String, Value>) -> Vec<(String, &Value)> {
 
 fn is_confidential(key: &str) -> bool {
     let key = key.to_ascii_lowercase().replace('-', "_");
-    let signs = ["password", "passphrase", "secret", "token", "key", "credential", "authorization", "connection_string"];
+    let signs = [
+        "password",
+        "passphrase",
+        "secret",
+        "token",
+        "key",
+        "credential",
+        "authorization",
+        "connection_string",
+    ];
     let harmless = ["_id", "_file", "_path", "_type", "_url", "_uri"];
     signs.iter().any(|sign| key.contains(sign)) && !harmless.iter().any(|ending| key.ends_with(ending))
 }
@@ -71,10 +84,15 @@ impl Setting {
         let value = match self {
             Setting::Text(text) => text.clone(),
             Setting::Secret(name) => secrets.get(name)?,
-            Setting::Env(name) => std::env::var(name).ok().filter(|value| !value.is_empty()).ok_or_else(|| {
-                Error::system(format!("the environment variable `{name}` is not set")).hint("export it first")
-            })?,
-            Setting::File(path) => fs_err::read_to_string(root.join(path))?.trim_end_matches(['\r', '\n']).to_owned(),
+            Setting::Env(name) => {
+                std::env::var(name).ok().filter(|value| !value.is_empty()).ok_or_else(|| {
+                    Error::system(format!("the environment variable `{name}` is not set"))
+                        .hint("export it first")
+                })?
+            }
+            Setting::File(path) => {
+                fs_err::read_to_string(root.join(path))?.trim_end_matches(['\r', '\n']).to_owned()
+            }
         };
         if is_confidential(key) {
             mask::conceal(&value);

@@ -35,7 +35,9 @@ fn quoted(text: &str, quote: char) -> String {
 fn field(column: &Column) -> Value {
     let mut field = match &column.kind {
         Type::List(item) => field(&column.retyped((**item).clone())),
-        Type::Struct(fields) => json!({ "type": "RECORD", "fields": fields.iter().map(field).collect::<Vec<_>>() }),
+        Type::Struct(fields) => {
+            json!({ "type": "RECORD", "fields": fields.iter().map(field).collect::<Vec<_>>() })
+        }
         Type::Decimal { precision, scale } => {
             let kind = if *scale <= 9 && precision - scale <= 29 { "NUMERIC" } else { "BIGNUMERIC" };
             json!({ "type": kind, "precision": precision.to_string(), "scale": scale.to_string() })
@@ -64,7 +66,10 @@ pub(crate) struct BigQuery<'a> {
 
 impl<'a> BigQuery<'a> {
     pub fn open(connection: &Connection, address: &Address, services: &'a dyn Services) -> Result<Self> {
-        if connection.identity == Identity::Given && !connection.has("service_account_key") && !connection.has("token") {
+        if connection.identity == Identity::Given
+            && !connection.has("service_account_key")
+            && !connection.has("token")
+        {
             return Err(connection.no_credentials("`service_account_key` or `token`"));
         }
         let mut place = json!({ "identity": connection.identity });
@@ -88,13 +93,16 @@ impl<'a> BigQuery<'a> {
 
 impl Table for BigQuery<'_> {
     fn list(&mut self) -> Result<Vec<Piece>> {
-        self.client.call::<()>("probe", json!({ "query": format!("select * from {} limit 0", self.relation) }))?;
+        self.client
+            .call::<()>("probe", json!({ "query": format!("select * from {} limit 0", self.relation) }))?;
         Ok(vec![whole()])
     }
 
     fn fetch(&mut self, pieces: &[(Piece, PathBuf)], cursor: Option<&Cursor>) -> Result<()> {
         let query = format!("select * from {}{}", self.relation, QUOTING.filter(cursor));
-        let fetch = |path| self.client.call("fetch", json!({ "query": query, "whole": cursor.is_none(), "path": path }));
+        let fetch = |path| {
+            self.client.call("fetch", json!({ "query": query, "whole": cursor.is_none(), "path": path }))
+        };
         pieces.iter().try_for_each(|(_, path)| fetch(path))
     }
 

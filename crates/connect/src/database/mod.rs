@@ -30,7 +30,8 @@ impl Quoting {
     fn filter(&self, cursor: Option<&Cursor>) -> String {
         let Some(Cursor { column, value, is_number }) = cursor else { return String::new() };
         let is_digits = *is_number && value.parse::<f64>().is_ok_and(f64::is_finite);
-        let (column, value) = ((self.name)(column), if is_digits { value.clone() } else { (self.text)(value) });
+        let (column, value) =
+            ((self.name)(column), if is_digits { value.clone() } else { (self.text)(value) });
         format!(" where {column} >= {value} or {column} is null")
     }
 }
@@ -45,7 +46,8 @@ fn spelled(cursor: Option<&Cursor>, schema: &Schema) -> Result<Option<Cursor>> {
     let names = schema.fields().iter().map(|field| field.name());
     match names.clone().find(|name| name.eq_ignore_ascii_case(&cursor.column)) {
         Some(name) => Ok(Some(Cursor { column: name.clone(), ..cursor.clone() })),
-        None => Err(Error::step(format!("unknown column `{}`", cursor.column)).hint(nearest_or_all(&cursor.column, names))),
+        None => Err(Error::step(format!("unknown column `{}`", cursor.column))
+            .hint(nearest_or_all(&cursor.column, names))),
     }
 }
 

@@ -41,8 +41,12 @@ const OPTIONS: [(&str, &str); 18] = [
     ("request_timeout", ".client_option.request_timeout"),
     ("max_timestamp_precision", ".client_option.max_timestamp_precision"),
 ];
-const SIGN_INS: [(&str, &str); 4] =
-    [("private_key", "auth_jwt"), ("token", "auth_pat"), ("oauth_token", "auth_oauth"), ("password", "auth_snowflake")];
+const SIGN_INS: [(&str, &str); 4] = [
+    ("private_key", "auth_jwt"),
+    ("token", "auth_pat"),
+    ("oauth_token", "auth_oauth"),
+    ("password", "auth_snowflake"),
+];
 
 const QUOTING: Quoting = Quoting { name: identifier, text };
 /// Both last only as long as the session.
@@ -71,9 +75,13 @@ fn options(connection: &Connection) -> Result<Vec<(String, String)>> {
     ];
     let mut options: indexmap::IndexMap<_, _> = defaults.map(|(name, value)| (name, value.to_owned())).into();
     for key in connection.keys() {
-        options.insert(OPTIONS.iter().find(|(ours, _)| *ours == key).map_or(key, |(_, name)| name), connection.require(key)?);
+        options.insert(
+            OPTIONS.iter().find(|(ours, _)| *ours == key).map_or(key, |(_, name)| name),
+            connection.require(key)?,
+        );
     }
-    let named = |name: &str| name.strip_prefix('.').map_or_else(|| name.to_owned(), |name| format!("{PREFIX}{name}"));
+    let named =
+        |name: &str| name.strip_prefix('.').map_or_else(|| name.to_owned(), |name| format!("{PREFIX}{name}"));
     Ok(options.into_iter().map(|(name, value)| (named(name), value)).collect())
 }
 
@@ -114,7 +122,8 @@ impl<'a> Snowflake<'a> {
         let (parts, relation) = match address {
             Address::Query(query) => (Vec::new(), subquery(query)),
             Address::Table(name) | Address::Path(name) => {
-                let defaults = [connection.get("database")?, connection.get("schema")?.or(Some("public".to_owned()))];
+                let defaults =
+                    [connection.get("database")?, connection.get("schema")?.or(Some("public".to_owned()))];
                 let parts = names::qualified(name, System::Snowflake, &defaults)?;
                 (parts.clone(), QUOTING.table(&parts))
             }
@@ -127,19 +136,19 @@ impl<'a> Snowflake<'a> {
         Ok(self.columns.insert(self.database.describe(&self.relation)?).clone())
     }
 
-    fn in_schema(&self, name: &str) -> String {
-        format!("{}.{}", QUOTING.table(&self.parts[..2]), identifier(name))
-    }
-
     fn information(&mut self, column: &str, view: &str, condition: &str) -> Result<Vec<Vec<Option<String>>>> {
         let database = identifier(&self.parts[0]);
-        self.database.texts(&format!("select {column} from {database}.information_schema.{view} where {condition}"))
+        self.database
+            .texts(&format!("select {column} from {database}.information_schema.{view} where {condition}"))
     }
 
     /// `put` takes a pattern, and refuses some characters, so it is given links with plain names.
     fn stage(&mut self, files: &[PathBuf]) -> Result<()> {
         let schema = QUOTING.table(&self.parts[..2]);
-        if self.information("schema_name", "schemata", &format!("schema_name = {}", text(&self.parts[1])))?.is_empty() {
+        if self
+            .information("schema_name", "schemata", &format!("schema_name = {}", text(&self.parts[1])))?
+            .is_empty()
+        {
             self.database.execute(&format!("create schema if not exists {schema}"))?;
         }
         self.database.execute(&format!("use schema {schema}"))?;
@@ -159,7 +168,9 @@ impl<'a> Snowflake<'a> {
         ))?;
         match self.database.count(table)? {
             count if count == total => Ok(()),
-            count => Err(Error::system(format!("the load left {count} rows in place of {total}, and was not kept"))),
+            count => Err(Error::system(format!(
+                "the load left {count} rows in place of {total}, and was not kept"
+            ))),
         }
     }
 
@@ -169,7 +180,8 @@ impl<'a> Snowflake<'a> {
         let mut list = Vec::new();
         for field in columns.fields() {
             let name = identifier(field.name());
-            let unfit = format!("from {rows} where try_cast({name} as bigint) is null and {name} is not null");
+            let unfit =
+                format!("from {rows} where try_cast({name} as bigint) is null and {name} is not null");
             let fits = matches!(field.data_type(), DataType::Decimal128(_, 0)) && session.count(&unfit)? == 0;
             list.push(if fits { format!("{name}::bigint as {name}") } else { name });
         }
@@ -185,7 +197,8 @@ impl Table for Snowflake<'_> {
 
     fn fetch(&mut self, pieces: &[(Piece, PathBuf)], cursor: Option<&Cursor>) -> Result<()> {
         let columns = self.columns.clone().map_or_else(|| self.describe(), Ok)?;
-        let query = format!("select * from {}{}", self.relation, QUOTING.filter(spelled(cursor, &columns)?.as_ref()));
+        let query =
+            format!("select * from {}{}", self.relation, QUOTING.filter(spelled(cursor, &columns)?.as_ref()));
         pieces.iter().try_for_each(|(_, path)| {
             let raw = self.services.scratch(".parquet");
             self.database.save(&query, &raw)?;
@@ -194,7 +207,8 @@ impl Table for Snowflake<'_> {
     }
 
     fn inspect(&mut self) -> Result<Found> {
-        let named = format!("table_schema = {} and table_name = {}", text(&self.parts[1]), text(&self.parts[2]));
+        let named =
+            format!("table_schema = {} and table_name = {}", text(&self.parts[1]), text(&self.parts[2]));
         match self.information("comment", "tables", &named)?.first() {
             Some(row) => commented(row[0].as_deref(), || self.database.count(&self.relation)),
             None => Ok(Found::Absent),
@@ -203,7 +217,7 @@ impl Table for Snowflake<'_> {
 
     fn write(&mut self, load: &Load) -> Result<()> {
         let rows = load.rows.files_for(Receiver::Snowflake, self.services)?;
-        let (table, incoming, mark) = (self.relation.clone(), self.in_schema(INCOMING), text(&comment(&load.mark)));
+        let (table, mark) = (self.relation.clone(), text(&comment(&load.mark)));
         self.stage(&rows.files)?;
         if load.append {
             // A load that outlives a killed writer is then never committed.
@@ -212,9 +226,14 @@ impl Table for Snowflake<'_> {
             self.database.execute("commit")?;
             return self.database.execute(&format!("comment on table {table} is {mark}"));
         }
-        self.database.execute(&format!("create or replace temporary table {incoming} ({})", definitions(&rows.schema)))?;
-        self.copy_into(&incoming, load.total)?;
-        self.database.execute(&format!("create or replace table {table} copy grants comment = {mark} as select * from {incoming}"))
+        self.database.execute(&format!(
+            "create or replace temporary table {INCOMING} ({})",
+            definitions(&rows.schema)
+        ))?;
+        self.copy_into(INCOMING, load.total)?;
+        self.database.execute(&format!(
+            "create or replace table {table} copy grants comment = {mark} as select * from {INCOMING}"
+        ))
     }
 
     fn remove(&mut self) -> Result<()> {

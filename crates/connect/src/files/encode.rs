@@ -6,10 +6,11 @@ use arrow_array::RecordBatch;
 use arrow_avro::compression::CompressionCodec;
 use arrow_avro::writer::WriterBuilder;
 use arrow_avro::writer::format::AvroOcfFormat;
+use tablemill_duck::Cells;
 use tablemill_duck::relation::{decoded, path_literal};
-use tablemill_duck::{Cells, arrow};
 use tablemill_model::sql_text::literal;
 use tablemill_model::{Column, Error, Format, Result, Type};
+use tablemill_read::arrow;
 
 use super::write_parquet;
 use crate::failure::outside;
@@ -18,7 +19,13 @@ use crate::{Rows, Services, names, storage};
 
 type Sink<'a> = &'a mut (dyn Write + Send);
 
-pub(super) fn encode(rows: &Rows, format: Format, gzip: bool, sink: Sink, services: &dyn Services) -> Result<()> {
+pub(super) fn encode(
+    rows: &Rows,
+    format: Format,
+    gzip: bool,
+    sink: Sink,
+    services: &dyn Services,
+) -> Result<()> {
     if gzip {
         let mut zipped = flate2::write::GzEncoder::new(sink, flate2::Compression::fast());
         encode(rows, format, false, &mut zipped, services)?;
@@ -38,7 +45,9 @@ pub(super) fn encode(rows: &Rows, format: Format, gzip: bool, sink: Sink, servic
 fn delimited(rows: &Rows, delimiter: &str, sink: Sink, services: &dyn Services) -> Result<()> {
     let path = services.scratch(".csv");
     let (query, to, delimiter) = (rows.query_for(Receiver::Csv), path_literal(&path), literal(delimiter));
-    services.session()?.execute(&format!("copy ({query}) to {to} (format csv, header, delimiter {delimiter})"))?;
+    services
+        .session()?
+        .execute(&format!("copy ({query}) to {to} (format csv, header, delimiter {delimiter})"))?;
     storage::copy(&path, sink)?;
     Ok(fs_err::remove_file(path)?)
 }
@@ -64,9 +73,14 @@ fn avro(rows: &Rows, sink: Sink, services: &dyn Services) -> Result<()> {
     let is_unfit = |column: &Column| !names::is_plain(&column.name);
     let has_unfit_field = |kind: &Type| matches!(kind, Type::Struct(fields) if fields.iter().any(is_unfit));
     let schema = rows.schema_for(Receiver::Avro);
-    if let Some(column) = schema.iter().find(|column| is_unfit(column) || column.kind.contains(&has_unfit_field)) {
-        return Err(Error::step(format!("Avro cannot hold the name of column `{}`, or of a field in it", column.name))
-            .hint("rename it to letters, digits and `_`, with no digit first"));
+    if let Some(column) =
+        schema.iter().find(|column| is_unfit(column) || column.kind.contains(&has_unfit_field))
+    {
+        return Err(Error::step(format!(
+            "Avro cannot hold the name of column `{}`, or of a field in it",
+            column.name
+        ))
+        .hint("rename it to letters, digits and `_`, with no digit first"));
     }
     let start = |schema, sink| {
         let builder = WriterBuilder::new(schema).with_compression(Some(CompressionCodec::Snappy));

@@ -24,15 +24,26 @@ const WILDCARDS: [char; 3] = ['*', '?', '['];
 pub(crate) fn validate(path: &str, layout: Option<Layout>, used_as: Use) -> Result<()> {
     let is_root = path.is_empty() && used_as == Use::Source;
     let segments = path.strip_suffix('/').unwrap_or(path).split('/');
-    if !is_root && segments.into_iter().any(|name| ["", ".", ".."].contains(&name) || name.contains(char::is_control)) {
-        return Err(Error::project(format!("`{}` is not a path below the connection's `url`", path.escape_debug()))
-            .hint("write it like `exports/daily.parquet`, with no leading `/` and no `..`"));
+    if !is_root
+        && segments.into_iter().any(|name| ["", ".", ".."].contains(&name) || name.contains(char::is_control))
+    {
+        return Err(Error::project(format!(
+            "`{}` is not a path below the connection's `url`",
+            path.escape_debug()
+        ))
+        .hint("write it like `exports/daily.parquet`, with no leading `/` and no `..`"));
     }
     match (used_as, format_of(path, layout)) {
-        (Use::Source, _) => glob::Pattern::new(path).map(drop).map_err(|error| Error::project(format!("`{path}`: {error}"))),
+        (Use::Source, _) => {
+            glob::Pattern::new(path).map(drop).map_err(|error| Error::project(format!("`{path}`: {error}")))
+        }
         _ if path.contains('*') => Err(Error::project(format!("the target `{path}` has a `*`"))),
-        (_, None) if layout.is_none() => Err(Error::project(format!("the name `{path}` does not tell its format"))
-            .hint("end it in .parquet, .csv, .jsonl or .avro; or add `format`, such as \"parquet\" or \"delta\"")),
+        (_, None) if layout.is_none() => Err(Error::project(format!(
+            "the name `{path}` does not tell its format"
+        ))
+        .hint(
+            "end it in .parquet, .csv, .jsonl or .avro; or add `format`, such as \"parquet\" or \"delta\"",
+        )),
         (_, Some(Format::Parquet | Format::Avro)) if is_gzipped(path) => {
             Err(Error::project(format!("`{path}` is compressed already")).hint("leave out `.gz`"))
         }
@@ -77,12 +88,16 @@ impl<'a> Files<'a> {
         let mut found = HashMap::new();
         let objects = self.storage.list(folder)?;
         // Some stores list each folder as an empty object.
-        let folders: std::collections::HashSet<_> =
-            objects.iter().flat_map(|object| object.name.match_indices('/').map(|(at, _)| &object.name[..at])).collect();
+        let folders: std::collections::HashSet<_> = objects
+            .iter()
+            .flat_map(|object| object.name.match_indices('/').map(|(at, _)| &object.name[..at]))
+            .collect();
         for object in objects.iter().filter(|object| !folders.contains(object.name.as_str())) {
             let name = object.name[folder.len()..].trim_start_matches('/');
             if name.starts_with("_delta_log/") && folder == self.folder() {
-                return Err(Error::project(format!("`{folder}` is a Delta table")).hint("add `format = \"delta\"`"));
+                return Err(
+                    Error::project(format!("`{folder}` is a Delta table")).hint("add `format = \"delta\"`")
+                );
             }
             if !name.is_empty() && !name.split('/').any(is_passed_over) {
                 found.insert(name.to_owned(), object.clone());
@@ -113,7 +128,8 @@ impl<'a> Files<'a> {
     }
 
     fn format(&self) -> Result<Format> {
-        format_of(&self.path, self.layout).ok_or_else(|| Error::project(format!("`{}` has no `format`", self.path)))
+        format_of(&self.path, self.layout)
+            .ok_or_else(|| Error::project(format!("`{}` has no `format`", self.path)))
     }
 
     fn part(&self, number: usize) -> Result<String> {
@@ -130,7 +146,8 @@ impl<'a> Files<'a> {
 
     /// Removes what `inspect` saw, but for `spared`.
     fn clear(&self, spared: &str) -> Result<()> {
-        let mut names: Vec<_> = self.seen.values().map(|object| &object.name).filter(|name| *name != spared).collect();
+        let mut names: Vec<_> =
+            self.seen.values().map(|object| &object.name).filter(|name| *name != spared).collect();
         names.sort_by_key(|name| (name.len(), *name));
         names.into_iter().rev().try_for_each(|name| self.storage.delete(name))
     }
@@ -145,14 +162,16 @@ impl Table for Files<'_> {
         let mut pieces: Vec<_> = self.seen.iter().filter_map(piece).collect();
         pieces.sort_by(|a, b| a.name.cmp(&b.name));
         if pieces.is_empty() {
-            return Err(Error::step(format!("no data file matches `{}`", self.path))
-                .hint("the path starts at the connection's `url`; `format` says what files with other endings are"));
+            return Err(Error::step(format!("no data file matches `{}`", self.path)).hint(
+                "the path starts at the connection's `url`; `format` says what files with other endings are",
+            ));
         }
         Ok(pieces)
     }
 
     fn fetch(&mut self, pieces: &[(Piece, PathBuf)], _: Option<&Cursor>) -> Result<()> {
-        let object = |(piece, path): &(Piece, PathBuf)| Some((self.seen.get(&piece.name)?.clone(), path.clone()));
+        let object =
+            |(piece, path): &(Piece, PathBuf)| Some((self.seen.get(&piece.name)?.clone(), path.clone()));
         let objects: Option<Vec<_>> = pieces.iter().map(object).collect();
         self.storage.download(&objects.ok_or_else(|| Error::internal("a file was fetched and never listed"))?)
     }
@@ -178,7 +197,9 @@ impl Table for Files<'_> {
     fn write(&mut self, load: &Load) -> Result<()> {
         let name = match self.names_a_file() {
             true => self.path.clone(),
-            false => format!("{}/{}", self.folder(), self.part(if load.append { self.seen.len() } else { 0 })?),
+            false => {
+                format!("{}/{}", self.folder(), self.part(if load.append { self.seen.len() } else { 0 })?)
+            }
         };
         let format = self.format()?;
         self.storage.0.put(Put {

@@ -22,7 +22,9 @@ pub(crate) fn write_parquet(
     if let [file] = &files[..] {
         return storage::copy(file, sink);
     }
-    let footer = |path| ParquetMetaDataReader::new().parse_and_finish(fs_err::File::open(path)?.file()).map_err(outside);
+    let footer = |path| {
+        ParquetMetaDataReader::new().parse_and_finish(fs_err::File::open(path)?.file()).map_err(outside)
+    };
     let footers = files.iter().map(footer).collect::<Result<Vec<_>>>()?;
     let layout = |footer: &ParquetMetaData| footer.file_metadata().schema_descr().root_schema_ptr();
     // Two writers may lay out the same types in different ways.

@@ -13,8 +13,19 @@ use crate::{Connection, Services, System, names};
 
 /// Besides these, PyIceberg's own properties are passed on.
 pub(crate) const KEYS: [&str; 7] = ["url", "warehouse", "catalog", "schema", "token", "credential", "scope"];
-const PROPERTIES: [&str; 11] =
-    ["s3.", "adls.", "gcs.", "client.", "header.", "rest.", "auth.", "ssl.", "oauth2-", "prefix", "py-io-impl"];
+const PROPERTIES: [&str; 11] = [
+    "s3.",
+    "adls.",
+    "gcs.",
+    "client.",
+    "header.",
+    "rest.",
+    "auth.",
+    "ssl.",
+    "oauth2-",
+    "prefix",
+    "py-io-impl",
+];
 
 pub(crate) fn is_property(key: &str) -> bool {
     PROPERTIES.iter().any(|start| key.starts_with(start))
@@ -39,17 +50,33 @@ fn is_rest(connection: &Connection) -> bool {
     connection.require("url").is_ok_and(|url| url.starts_with("http"))
 }
 
-pub(super) fn of_catalog<'a>(name: &str, is_rest: bool, properties: Options, identity: Identity, services: &'a dyn Services) -> Client<'a> {
-    let place = json!({ "catalog": name, "is_rest": is_rest, "properties": properties, "identity": identity });
+pub(super) fn of_catalog<'a>(
+    name: &str,
+    is_rest: bool,
+    properties: Options,
+    identity: Identity,
+    services: &'a dyn Services,
+) -> Client<'a> {
+    let place =
+        json!({ "catalog": name, "is_rest": is_rest, "properties": properties, "identity": identity });
     Client { services, module: "iceberg", place }
 }
 
-pub(crate) fn open<'a>(connection: &Connection, name: &str, locator: &Locator, services: &'a dyn Services) -> Result<Lake<'a>> {
+pub(crate) fn open<'a>(
+    connection: &Connection,
+    name: &str,
+    locator: &Locator,
+    services: &'a dyn Services,
+) -> Result<Lake<'a>> {
     let parts = names::qualified(name, System::Iceberg, &[connection.get("schema")?])?;
     table(client(connection, services)?, &parts, locator.location.as_deref())
 }
 
-pub(super) fn table<'a>(mut client: Client<'a>, parts: &[String], location: Option<&str>) -> Result<Lake<'a>> {
+pub(super) fn table<'a>(
+    mut client: Client<'a>,
+    parts: &[String],
+    location: Option<&str>,
+) -> Result<Lake<'a>> {
     names::check_for_paths(parts)?;
     client.place["table"] = parts.into();
     client.place["location"] = location.into();

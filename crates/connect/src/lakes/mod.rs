@@ -12,8 +12,8 @@ use std::path::PathBuf;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tablemill_duck::arrow;
 use tablemill_model::{Result, digest};
+use tablemill_read::arrow;
 
 use crate::delivery::{Found, Load};
 use crate::python::Client;
@@ -71,7 +71,10 @@ impl Table for Lake<'_> {
     fn write(&mut self, load: &Load) -> Result<()> {
         let rows = load.rows.files_for(self.receiver, self.client.services)?;
         let schema = arrow::hexadecimal(&rows.schema)?;
-        self.client.call("write", json!({ "files": rows.files, "schema": schema, "append": load.append, "mark": load.mark }))
+        self.client.call(
+            "write",
+            json!({ "files": rows.files, "schema": schema, "append": load.append, "mark": load.mark }),
+        )
     }
 
     fn remove(&mut self) -> Result<()> {

@@ -10,7 +10,9 @@ use object_store::aws::AmazonS3Builder;
 use object_store::azure::MicrosoftAzureBuilder;
 use object_store::gcp::GoogleCloudStorageBuilder;
 use object_store::path::Path;
-use object_store::{Attribute, Attributes, ClientOptions, GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt, RetryConfig};
+use object_store::{
+    Attribute, Attributes, ClientOptions, GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt, RetryConfig,
+};
 use tablemill_model::{Error, Limit, Result};
 
 use super::upload::Upload;
@@ -33,12 +35,16 @@ impl Cloud {
     pub fn open(provider: Provider, url: &url::Url, options: Options, limit: &Limit) -> Result<Self> {
         let network = Network::new(limit)?;
         // The library's own patience is three minutes. Here the next run tries again.
-        let retry = RetryConfig { max_retries: 4, retry_timeout: Duration::from_secs(30), ..RetryConfig::default() };
+        let retry =
+            RetryConfig { max_retries: 4, retry_timeout: Duration::from_secs(30), ..RetryConfig::default() };
         let client = ClientOptions::new().with_timeout(Duration::from_secs(300));
+        // Objects are deleted one by one, which needs no other API and no other permission.
+        let singly = provider.name_of("disable_bulk_delete").map(|key| (key, "true".to_owned()));
         macro_rules! build {
             ($builder:ty) => {{
-                let mut builder = <$builder>::new().with_url(url.as_str()).with_retry(retry).with_client_options(client);
-                for (key, value) in options {
+                let mut builder =
+                    <$builder>::new().with_url(url.as_str()).with_retry(retry).with_client_options(client);
+                for (key, value) in singly.into_iter().chain(options) {
                     builder = builder.with_config(key.parse().map_err(outside)?, value);
                 }
                 Arc::new(builder.build().map_err(|error| Error::project(outside(error)))?)
@@ -64,7 +70,8 @@ impl Cloud {
     }
 
     async fn download_chunk(&self, object: &Object, to: &PathBuf, start: u64) -> Result<()> {
-        let range = (object.bytes > CHUNK_BYTES).then(|| (start..object.bytes.min(start + CHUNK_BYTES)).into());
+        let range =
+            (object.bytes > CHUNK_BYTES).then(|| (start..object.bytes.min(start + CHUNK_BYTES)).into());
         let options = GetOptions { range, ..GetOptions::default() };
         let reply = self.store.get_opts(&self.path(&object.name)?, options).await.map_err(outside)?;
         if !object.tag.is_empty() && self.object(reply.meta.clone()) != *object {
@@ -80,10 +87,14 @@ impl Objects for Cloud {
     fn head(&self, name: &str) -> Result<Option<(Object, Option<String>)>> {
         let options = GetOptions { head: true, ..GetOptions::default() };
         match self.network.wait(self.store.get_opts(&self.path(name)?, options))? {
-            Ok(reply) => Ok(Some((self.object(reply.meta), reply.attributes.get(&MARK).map(|mark| mark.to_string())))),
+            Ok(reply) => {
+                Ok(Some((self.object(reply.meta), reply.attributes.get(&MARK).map(|mark| mark.to_string()))))
+            }
             Err(object_store::Error::NotFound { .. }) => Ok(None),
             // The answer to this request has no body. That to a listing says what is wrong.
-            Err(error @ object_store::Error::PermissionDenied { .. }) => self.reach().and(Err(outside(error))),
+            Err(error @ object_store::Error::PermissionDenied { .. }) => {
+                self.reach().and(Err(outside(error)))
+            }
             Err(error) => Err(outside(error)),
         }
     }
@@ -99,14 +110,17 @@ impl Objects for Cloud {
 
     fn download(&self, objects: &[(Object, PathBuf)]) -> Result<()> {
         let chunks = objects.iter().flat_map(|(object, to)| {
-            (0..object.bytes.max(1)).step_by(CHUNK_BYTES as usize).map(|start| self.download_chunk(object, to, start))
+            (0..object.bytes.max(1))
+                .step_by(CHUNK_BYTES as usize)
+                .map(|start| self.download_chunk(object, to, start))
         });
         self.network.wait(stream::iter(chunks).buffer_unordered(AT_ONCE).try_collect())?
     }
 
     fn put(&self, put: Put) -> Result<()> {
         let attributes = Attributes::from_iter([(MARK, put.mark.to_owned())]);
-        let mut upload = Upload::new(&*self.store, &self.network, self.path(put.name)?, attributes, put.bytes);
+        let mut upload =
+            Upload::new(&*self.store, &self.network, self.path(put.name)?, attributes, put.bytes);
         (put.fill)(&mut upload).map_err(|error| upload.failure.take().unwrap_or(error))?;
         upload.finish(put.before_showing)
     }

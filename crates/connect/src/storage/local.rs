@@ -76,7 +76,9 @@ impl Objects for Local {
 
     fn list(&self, folder: &str) -> Result<Vec<Object>> {
         let (folder, mut objects) = (self.root.join(folder), Vec::new());
-        for entry in folder.is_dir().then(|| walkdir::WalkDir::new(&folder).follow_links(true)).into_iter().flatten() {
+        for entry in
+            folder.is_dir().then(|| walkdir::WalkDir::new(&folder).follow_links(true)).into_iter().flatten()
+        {
             let path = entry.map_err(outside)?.into_path();
             objects.extend(self.object(&path.strip_prefix(&self.root).unwrap_or(&path).to_string_lossy())?);
         }

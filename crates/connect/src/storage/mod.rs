@@ -56,11 +56,14 @@ pub struct Storage(pub(crate) Box<dyn Objects>);
 
 impl Storage {
     pub fn open(connection: &Connection, limit: &Limit) -> Result<Self> {
-        Ok(Self(match Url::parse(&connection.require("url")?, &connection.root)? {
+        Ok(Self(match Url::parse(&connection.url()?, &connection.root)? {
             Url::Local(root) => Box::new(local::Local { root, limit: limit.clone() }),
-            Url::Cloud(provider, url) => {
-                Box::new(cloud::Cloud::open(provider, &url, options::signed_in(connection, provider)?, limit)?)
-            }
+            Url::Cloud(provider, url) => Box::new(cloud::Cloud::open(
+                provider,
+                &url,
+                options::signed_in(connection, provider)?,
+                limit,
+            )?),
         }))
     }
 
@@ -88,7 +91,8 @@ impl Storage {
 }
 
 fn changed(object: &Object) -> Error {
-    Error::system(format!("`{}` changed while it was being read", object.name)).hint("run again once it is complete")
+    Error::system(format!("`{}` changed while it was being read", object.name))
+        .hint("run again once it is complete")
 }
 
 pub(crate) fn copy(file: &Path, sink: &mut dyn Write) -> Result<()> {
@@ -98,13 +102,15 @@ pub(crate) fn copy(file: &Path, sink: &mut dyn Write) -> Result<()> {
 
 /// The URL of `path` below a connection, and the options with which `deltalake` signs in to it.
 pub(crate) fn locate(connection: &Connection, path: &str) -> Result<(String, Options)> {
-    Ok(match Url::parse(&connection.require("url")?, &connection.root)? {
+    Ok(match Url::parse(&connection.url()?, &connection.root)? {
         Url::Local(root) => {
             let unusable = |()| Error::internal("the project's folder is not absolute");
             (url::Url::from_file_path(root.join(path)).map_err(unusable)?.into(), Options::new())
         }
         Url::Cloud(provider, mut url) => {
-            let _ = url.path_segments_mut().map(|mut segments| drop(segments.pop_if_empty().extend(path.split('/'))));
+            if let Ok(mut segments) = url.path_segments_mut() {
+                segments.pop_if_empty().extend(path.split('/'));
+            }
             (url.into(), options::signed_in(connection, provider)?)
         }
     })

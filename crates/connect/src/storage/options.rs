@@ -52,19 +52,27 @@ impl Url {
     /// A folder that is not absolute starts at `root`.
     pub fn parse(text: &str, root: &Path) -> Result<Self> {
         let invalid = |why: &str| {
-            Error::project(format!("the `url` {why}"))
-                .hint("write it like `s3://bucket/folder`, `az://container`, `gs://bucket` or `file:///folder`")
+            Error::project(format!("the `url` {why}")).hint(
+                "write it like `s3://bucket/folder`, `az://container`, `gs://bucket` or `file:///folder`",
+            )
         };
         let provider = match text.split_once("://") {
             None => return Ok(Url::Local(root.join(text))),
-            Some(("file", path)) => return Ok(Url::Local(root.join(&*percent_decode_str(path).decode_utf8_lossy()))),
+            Some(("file", "")) => return Ok(Url::Local("/".into())),
+            Some(("file", path)) => {
+                return Ok(Url::Local(root.join(&*percent_decode_str(path).decode_utf8_lossy())));
+            }
             Some(("s3" | "s3a", _)) => Provider::S3,
             Some(("az" | "azure" | "abfs" | "abfss", _)) => Provider::Azure,
             Some(("gs", _)) => Provider::Google,
-            Some((scheme, _)) => return Err(invalid(&format!("starts with `{scheme}://`, which is no object store"))),
+            Some((scheme, _)) => {
+                return Err(invalid(&format!("starts with `{scheme}://`, which is no object store")));
+            }
         };
         match url::Url::parse(text) {
-            Ok(url) if url.query().is_some() || url.fragment().is_some() => Err(invalid("has a `?` or a `#`")),
+            Ok(url) if url.query().is_some() || url.fragment().is_some() => {
+                Err(invalid("has a `?` or a `#`"))
+            }
             Ok(url) if url.host_str().is_some() => Ok(Url::Cloud(provider, url)),
             _ => Err(invalid("names no bucket")),
         }
@@ -72,7 +80,7 @@ impl Url {
 }
 
 impl Provider {
-    fn name_of(self, key: &str) -> Option<String> {
+    pub(super) fn name_of(self, key: &str) -> Option<String> {
         match self {
             Provider::S3 => key.parse::<AmazonS3ConfigKey>().ok().map(|key| key.as_ref().to_owned()),
             Provider::Azure => key.parse::<AzureConfigKey>().ok().map(|key| key.as_ref().to_owned()),
@@ -84,7 +92,9 @@ impl Provider {
     /// Each set of settings that is enough to sign in. With less, the library would turn to the machine's identity.
     fn ways_in(self) -> &'static [&'static [&'static str]] {
         match self {
-            Provider::S3 => &[&["access_key_id", "secret_access_key"], &["role_arn", "web_identity_token_file"]],
+            Provider::S3 => {
+                &[&["access_key_id", "secret_access_key"], &["role_arn", "web_identity_token_file"]]
+            }
             Provider::Azure => &[
                 &["account_key"],
                 &["sas_token"],
@@ -94,9 +104,12 @@ impl Provider {
                 &["use_azure_cli"],
                 &["use_emulator"],
             ],
-            Provider::Google => {
-                &[&["service_account_key"], &["service_account_path"], &["application_credentials"], &["bearer_token"]]
-            }
+            Provider::Google => &[
+                &["service_account_key"],
+                &["service_account_path"],
+                &["application_credentials"],
+                &["bearer_token"],
+            ],
         }
     }
 
@@ -142,15 +155,22 @@ pub(crate) fn options_of(connection: &Connection, provider: Provider, excluded: 
     for key in connection.keys().filter(|key| !excluded.contains(key)) {
         let Some(name) = provider.name_of(key) else { continue };
         let value = connection.require(key)?;
-        let is_path = name.ends_with("_file") || ["google_service_account", "google_application_credentials"].contains(&&*name);
-        options.insert(name, if is_path { connection.root.join(value).to_string_lossy().into_owned() } else { value });
+        let is_path = name.ends_with("_file")
+            || ["google_service_account", "google_application_credentials"].contains(&&*name);
+        options.insert(
+            name,
+            if is_path { connection.root.join(value).to_string_lossy().into_owned() } else { value },
+        );
     }
     let endpoint = provider.name_of("endpoint").and_then(|name| url::Url::parse(options.get(&name)?).ok());
     if let Some(endpoint) = endpoint.filter(|endpoint| endpoint.scheme() == "http") {
         if !is_loopback(&endpoint) && !options.contains_key("allow_http") {
-            return Err(Error::project(format!("the `endpoint` of connection `{}` is not encrypted", connection.name))
-                .hint("use `https://`, or add `allow_http = true`")
-                .at(&connection.origin));
+            return Err(Error::project(format!(
+                "the `endpoint` of connection `{}` is not encrypted",
+                connection.name
+            ))
+            .hint("use `https://`, or add `allow_http = true`")
+            .at(&connection.origin));
         }
         options.entry("allow_http".to_owned()).or_insert_with(|| "true".to_owned());
     }
@@ -164,11 +184,16 @@ pub(crate) fn is_loopback(url: &url::Url) -> bool {
 /// The options with which a connection signs in as whom it says, and as nobody else.
 pub(super) fn signed_in(connection: &Connection, provider: Provider) -> Result<Options> {
     let mut options = options_of(connection, provider, &[])?;
-    let has = |key: &&str| provider.name_of(key).and_then(|name| options.get(&name)).is_some_and(|value| value != "false");
+    let has = |key: &&str| {
+        provider.name_of(key).and_then(|name| options.get(&name)).is_some_and(|value| value != "false")
+    };
     match connection.identity {
         Identity::Machine => options = provider.ambient().into_iter().chain(options).collect(),
-        Identity::Anonymous => options.extend(provider.name_of("skip_signature").map(|name| (name, "true".into()))),
-        Identity::Given if has(&"skip_signature") || provider.ways_in().iter().any(|way| way.iter().all(has)) => {}
+        Identity::Anonymous => {
+            options.extend(provider.name_of("skip_signature").map(|name| (name, "true".into())))
+        }
+        Identity::Given
+            if has(&"skip_signature") || provider.ways_in().iter().any(|way| way.iter().all(has)) => {}
         Identity::Given => {
             let ways = provider.ways_in().iter().take(3).map(|way| format!("`{}`", way.join("` and `")));
             return Err(connection.no_credentials(&tablemill_model::text::joined(ways, "; or ")));

@@ -29,9 +29,25 @@ pub(super) struct Upload<'a> {
 }
 
 impl<'a> Upload<'a> {
-    pub fn new(store: &'a dyn ObjectStore, network: &'a Network, path: Path, attributes: Attributes, bytes: u64) -> Self {
+    pub fn new(
+        store: &'a dyn ObjectStore,
+        network: &'a Network,
+        path: Path,
+        attributes: Attributes,
+        bytes: u64,
+    ) -> Self {
         let chunk_bytes = (bytes / PLANNED_CHUNKS).clamp(CHUNK_BYTES, 64 * CHUNK_BYTES) as usize;
-        Self { store, network, path, attributes, chunk_bytes, chunk: Vec::new(), multipart: None, sending: JoinSet::new(), failure: None }
+        Self {
+            store,
+            network,
+            path,
+            attributes,
+            chunk_bytes,
+            chunk: Vec::new(),
+            multipart: None,
+            sending: JoinSet::new(),
+            failure: None,
+        }
     }
 
     fn send_chunk(&mut self) -> Result<()> {

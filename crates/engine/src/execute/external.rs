@@ -8,8 +8,9 @@ use std::collections::HashMap;
 use serde::{Deserialize, Serialize};
 use tablemill_connect::{Cursor, Piece, Table};
 use tablemill_model::external::External;
+use tablemill_model::source::{Readers, is_gzipped};
 use tablemill_model::sql_text::identifier;
-use tablemill_model::{Contents, Error, Kind, Limit, Readers, Result, Source, SourceFile, Type, Write, digest};
+use tablemill_model::{Contents, Error, Kind, Limit, Result, Source, SourceFile, Type, Write, digest};
 
 use super::source::{Origin, read_rows};
 use super::{Job, Yielded};
@@ -56,7 +57,8 @@ impl Origin for Fetcher<'_> {
     }
 
     fn obtain(&self, files: &[&SourceFile]) -> Result<()> {
-        let wanted = files.iter().filter_map(|file| Some((self.pieces.get(&file.name)?.clone(), file.path.clone())));
+        let wanted =
+            files.iter().filter_map(|file| Some((self.pieces.get(&file.name)?.clone(), file.path.clone())));
         self.table.borrow_mut().fetch(&wanted.collect::<Vec<_>>(), self.cursor)
     }
 
@@ -88,7 +90,7 @@ fn read(job: &Job, external: &External, table: &mut dyn Table, limit: &Limit) ->
         options.types.entry(column.clone()).or_insert_with(|| kind.clone());
     }
     let file = |piece: &Piece| SourceFile {
-        path: context.scratch.path(if tablemill_model::source::is_gzipped(&piece.name) { ".gz" } else { "" }),
+        path: context.scratch.path(if is_gzipped(&piece.name) { ".gz" } else { "" }),
         name: piece.name.clone(),
         shown: if pieces.len() == 1 { locator.to_string() } else { format!("{locator} ({})", piece.name) },
         format: piece.format,
@@ -106,7 +108,12 @@ fn read(job: &Job, external: &External, table: &mut dyn Table, limit: &Limit) ->
         // Rows that were fetched before a column came lack its values, so all of them are fetched again.
         let is_reshaped = job.base.is_some_and(|base| !base.schema.names().eq(batch.schema.names()));
         if earlier.cursor.is_some() && is_reshaped {
-            return read(&Job { state: None, inputs: Vec::new(), ..*job }, external, *fetcher.table.borrow_mut(), limit);
+            return read(
+                &Job { state: None, inputs: Vec::new(), ..*job },
+                external,
+                *fetcher.table.borrow_mut(),
+                limit,
+            );
         }
         yielded.writes.extend(earlier.cursor.is_none().then(|| (0, Write::default())));
     }
@@ -124,5 +131,9 @@ fn highest(context: &Context, batch: &Contents, column: &str, limit: &Limit) -> 
     let value = context.session(limit)?.text(&query)?;
     // Not every database takes an offset without its minutes.
     let minutes = if matches!(kind, Type::Timestamp { zone: Some(_), .. }) { ":00" } else { "" };
-    Ok((!value.is_empty()).then(|| Cursor { column: column.to_owned(), value: value + minutes, is_number: kind.is_number() }))
+    Ok((!value.is_empty()).then(|| Cursor {
+        column: column.to_owned(),
+        value: value + minutes,
+        is_number: kind.is_number(),
+    }))
 }

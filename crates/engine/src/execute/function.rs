@@ -6,6 +6,7 @@ use tablemill_model::recipe::ABSENT;
 use tablemill_model::{Error, Fact, Function, Kind, Limit, Result, Shape};
 
 use super::{Job, Yielded, received};
+use crate::outside::refuse_secrets;
 use crate::worker::{Done, Observed, OutputPlace, RLibrary, Reply, Request, Task, handed};
 
 pub(super) fn execute(job: &Job, function: &Function, limit: Limit) -> Result<Yielded> {
@@ -29,6 +30,7 @@ fn call(job: &Job, function: &Function, mut limit: Limit) -> Result<Yielded> {
     let plots = context.scratch.path("");
     let places: Vec<OutputPlace> = outputs.collect::<Result<_>>()?;
     let folders: Vec<_> = places.iter().map(|place| place.folder.clone()).collect();
+    let secrets = context.workspace.config.connections.secrets.all()?;
     let task = Task {
         entry: &function.entry,
         inputs: inputs.collect::<Result<_>>()?,
@@ -36,6 +38,7 @@ fn call(job: &Job, function: &Function, mut limit: Limit) -> Result<Yielded> {
         plots: plots.clone(),
 
         vars: &context.workspace.config.vars,
+        secrets: &secrets,
         state: job.state.as_deref(),
     };
     let mut print = |text: &str| context.print(step.name(), text);
@@ -74,9 +77,20 @@ fn call(job: &Job, function: &Function, mut limit: Limit) -> Result<Yielded> {
         .is_dir()
         .then(|| received::folder_contents(context, &plots, Shape::Files, &limit))
         .transpose()?;
+    // R does not say which it has read.
+    let used: Vec<_> = secrets
+        .iter()
+        .filter(|(name, _)| function.runtime.is_r() || done.observed.secrets.contains(name))
+        .collect();
     for (position, (output, written)) in step.outputs.iter().zip(done.outputs).enumerate() {
         yielded.writes.extend(written.write.clone().map(|write| (position, write)));
         let contents = received::contents(job, &output.table, written, &folders[position], &limit);
+        let contents = contents.and_then(|contents| {
+            contents
+                .iter()
+                .try_for_each(|contents| refuse_secrets(context, contents, &used, &limit))
+                .map(|()| contents)
+        });
         let contents = contents.map_err(|error| error.context(format!("cannot store `{}`", output.table)))?;
         yielded.outputs.push(contents.map(|contents| (contents, None)));
     }

@@ -1,5 +1,6 @@
 //! Runs a step's body, and gives what it yielded as files in the scratch folder.
 
+pub(crate) mod external;
 mod function;
 mod load;
 mod query;
@@ -47,6 +48,7 @@ pub(crate) fn execute(job: &Job, limit: Limit) -> Result<Yielded> {
         Body::Source(source) => source::execute(job, source, &limit),
         Body::Load(files) => load::execute(job, files, &limit),
         Body::Saved => Ok(Yielded { outputs: vec![None], ..Yielded::default() }),
+        Body::External(source) => external::execute(job, source, &limit),
         Body::Query(query) => query::execute(job, query, &limit),
         Body::Function(function) => function::execute(job, function, limit),
     }

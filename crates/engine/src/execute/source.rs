@@ -40,11 +40,38 @@ struct Listed {
 /// One of the source's files, and how its rows are got.
 struct Member<'a> {
     file: &'a SourceFile,
-    digest: String,
+    digest: Option<String>,
     header: Vec<String>,
     /// Where its rows are in the published version, if it is unchanged.
     kept: Option<std::ops::Range<u64>>,
     survey: Option<Survey>,
+}
+
+/// Where a source's files come from.
+pub(super) trait Origin {
+    /// Differs whenever the file does. `None` if that cannot be told without reading it.
+    fn digest(&self, file: &SourceFile) -> Result<Option<String>>;
+
+    /// Makes sure that the files are at their paths.
+    fn obtain(&self, files: &[&SourceFile]) -> Result<()>;
+
+    /// Called when a file has been read for the last time.
+    fn release(&self, file: &SourceFile) -> Result<()>;
+}
+
+/// Files on this machine.
+impl Origin for Context<'_> {
+    fn digest(&self, file: &SourceFile) -> Result<Option<String>> {
+        self.cache.digest(&file.path, self.limit()).map(Some)
+    }
+
+    fn obtain(&self, _: &[&SourceFile]) -> Result<()> {
+        Ok(())
+    }
+
+    fn release(&self, file: &SourceFile) -> Result<()> {
+        source_files::require_unchanged(self, file, self.limit())
+    }
 }
 
 impl Manifest {
@@ -54,7 +81,7 @@ impl Manifest {
     }
 
     /// The source's files: the unchanged ones in their published order, then the others by name.
-    fn members<'a>(&self, context: &Context, source: &'a Source) -> Result<Vec<Member<'a>>> {
+    fn members<'a>(&self, origin: &dyn Origin, source: &'a Source) -> Result<Vec<Member<'a>>> {
         let mut start = 0;
         let mut listed = HashMap::new();
         for file in &self.files {
@@ -66,8 +93,9 @@ impl Manifest {
         }
         let mut members = Vec::new();
         for file in source.data_files() {
-            let digest = context.cache.digest(&file.path, context.limit())?;
-            let (kept, header) = listed.remove(&(&file.name, digest.clone())).unzip();
+            let digest = origin.digest(file)?;
+            let (kept, header) =
+                digest.clone().and_then(|digest| listed.remove(&(&file.name, digest))).unzip();
             members.push(Member {
                 file,
                 digest,
@@ -118,7 +146,11 @@ pub(super) fn execute(job: &Job, source: &Source, limit: &Limit) -> Result<Yield
         ))],
         ..Yielded::default()
     };
-    let mut yielded = match source.data_files().next().map(|_| read_rows(job, source, limit)) {
+    let mut yielded = match source
+        .data_files()
+        .next()
+        .map(|_| read_rows(job, source, job.context(), job.state.as_deref(), limit))
+    {
         None => as_files(),
         // Files that are no clean table are the very reason to read them as files.
         Some(Err(error))
@@ -137,21 +169,33 @@ pub(super) fn execute(job: &Job, source: &Source, limit: &Limit) -> Result<Yield
     Ok(yielded)
 }
 
-fn read_rows(job: &Job, source: &Source, limit: &Limit) -> Result<Yielded> {
+/// `state` is the one that it last gave.
+pub(super) fn read_rows(
+    job: &Job,
+    source: &Source,
+    origin: &dyn Origin,
+    state: Option<&str>,
+    limit: &Limit,
+) -> Result<Yielded> {
     let (context, table) = (job.context(), job.builder.step.name());
-    let earlier = Manifest::parse(job.state.as_deref().filter(|_| job.base.is_some()), source);
-    let mut members = earlier.members(context, source)?;
+    let earlier = Manifest::parse(state.filter(|_| job.base.is_some()), source);
+    let mut members = earlier.members(origin, source)?;
     let reader = Reader { table, options: &source.options, scratch: &|ending| context.scratch.path(ending) };
-    let survey = |session: &mut Session, member: &mut Member| {
-        if member.kept.is_none() && member.survey.is_none() {
+    let survey = |members: &mut [Member]| {
+        let mut unread: Vec<_> =
+            members.iter_mut().filter(|member| member.kept.is_none() && member.survey.is_none()).collect();
+        if !unread.is_empty() {
+            origin.obtain(&unread.iter().map(|member| member.file).collect::<Vec<_>>())?;
+        }
+        in_parallel(context, limit, &mut unread, |session, member| {
             let survey = reader.survey(session, member.file)?;
             survey.notes.iter().for_each(|note| context.print(table, note));
             member.header = survey.columns.iter().map(|(name, _)| name.to_owned()).collect();
             member.survey = Some(survey);
-        }
-        Ok(())
+            Ok(())
+        })
     };
-    in_parallel(context, limit, &mut members, survey)?;
+    survey(&mut members)?;
 
     let mut columns = merged_columns(&members, &earlier.columns)?;
     let schema = reader.schema(&mut context.session(limit)?, &columns)?;
@@ -162,22 +206,27 @@ fn read_rows(job: &Job, source: &Source, limit: &Limit) -> Result<Yielded> {
     if base.is_none() {
         // A wider type needs each value as its file spells it: `1.50` as text is not `1.5`.
         members.iter_mut().for_each(|member| member.kept = None);
-        in_parallel(context, limit, &mut members, survey)?;
+        survey(&mut members)?;
     }
     let written = in_parallel(context, limit, &mut members, |session, member| {
         let Some(survey) = &member.survey else { return Ok(None) };
         let path = context.scratch.path(".parquet");
         let rows = reader.write(session, survey, &columns, &schema, &path)?;
-        source_files::require_unchanged(context, member.file, limit)?;
         context.scratch.part(&path, rows).map(Some)
     })?;
+    members
+        .iter()
+        .filter(|member| member.survey.is_some())
+        .try_for_each(|member| origin.release(member.file))?;
 
     let kept = members.iter().filter(|member| member.kept.is_some()).count();
     let extends = base.filter(|_| kept > 0 && kept == earlier.files.len()).map(|base| base.id.clone());
     let parts = context.at_least_one(assemble(context, base, &members, &written, limit)?, &schema, limit)?;
     let contents = Contents::table(schema, context.merge_small(parts, limit)?);
     columns.close();
-    let layout = layout(&contents.parts).filter(|_| is_ordered || kept == 0);
+    // Rows that cannot be kept leave no trace in the state, so reading the same ones again changes nothing.
+    members.retain(|member| member.digest.is_some());
+    let layout = layout(&contents.parts).filter(|_| (is_ordered || kept == 0) && !members.is_empty());
     let manifest = Manifest { layout, ..manifest(source, &members, &written, columns) };
     Ok(Yielded {
         outputs: vec![Some((contents, extends))],
@@ -242,7 +291,7 @@ fn manifest(source: &Source, members: &[Member], written: &[Option<Part>], colum
     let mut headers = indexmap::IndexSet::new();
     let list = |(member, part): (&Member, &Option<Part>)| Listed {
         name: member.file.name.clone(),
-        digest: member.digest.clone(),
+        digest: member.digest.clone().unwrap_or_default(),
         rows: part
             .as_ref()
             .map(|part| part.rows)

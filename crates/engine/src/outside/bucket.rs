@@ -23,8 +23,8 @@ impl std::fmt::Debug for Bucket {
 }
 
 impl Bucket {
-    pub fn new(connection: &Connection, limit: &Limit) -> Self {
-        Self { connection: connection.clone(), limit: limit.clone(), storage: OnceLock::new() }
+    pub fn new(connection: Connection, limit: &Limit) -> Self {
+        Self { connection, limit: limit.clone(), storage: OnceLock::new() }
     }
 
     fn with<T>(&self, work: impl FnOnce(&Storage) -> Result<T>) -> Result<T> {
@@ -48,7 +48,11 @@ impl Remote for Bucket {
     }
 
     fn list(&self, folder: &str) -> Result<Vec<(String, u64)>> {
-        Ok(self.with(|storage| storage.list(folder))?.into_iter().map(|object| (object.name, object.bytes)).collect())
+        Ok(self
+            .with(|storage| storage.list(folder))?
+            .into_iter()
+            .map(|object| (object.name, object.bytes))
+            .collect())
     }
 
     fn delete(&self, name: &str) -> Result<()> {

@@ -2,6 +2,7 @@
 //!
 //! Each target has a queue. Queues are served side by side, each in order, and one stops at its first failure.
 
+use std::collections::HashMap;
 use std::time::Instant;
 
 use indexmap::IndexMap;
@@ -10,11 +11,11 @@ use tablemill_connect::{Delivered, Rows, Shipment};
 use tablemill_model::external::{Locator, Occasion, Target};
 use tablemill_model::text::nearest_or_all;
 use tablemill_model::{Error, Graph, Kind, Result, Shape, TableName, Version, VersionId, digest};
-use tablemill_store::{Owed, Promise, WriteLock};
+use tablemill_store::{MAIN, NewCommit, Owed, Promise, Snapshot, WriteLock};
 
 use super::{Outside, at_once};
 use crate::context::Context;
-use crate::{Event, Workspace, guarded};
+use crate::{Event, RunReport, RunStatus, Workspace, guarded};
 
 /// Deliveries mostly wait for the network, so more of them run at once than there are cores.
 const QUEUES_AT_ONCE: usize = 4;
@@ -42,7 +43,7 @@ pub struct DeliveryReport {
 }
 
 impl DeliveryReport {
-    pub(crate) fn waiting(owed: &Owed) -> Self {
+    fn waiting(owed: &Owed) -> Self {
         Self {
             id: owed.id.clone(),
             table: owed.table.clone(),
@@ -66,18 +67,61 @@ fn targets_of<'a>(graph: &'a Graph, table: &'a TableName) -> impl Iterator<Item 
     outputs.filter(move |output| output.table == *table).flat_map(|output| &output.deliver)
 }
 
+/// Makes `commit`, unless it is empty, together with what it owes to the targets of `tables`. Gives its id.
+pub(crate) fn publish<'a>(
+    context: &Context,
+    graph: &Graph,
+    turn: &WriteLock,
+    mut commit: NewCommit,
+    tables: impl Iterator<Item = &'a TableName>,
+    before: &Snapshot,
+    time: jiff::Timestamp,
+) -> Result<Option<String>> {
+    // A unit test has a `main` of its own.
+    if commit.branch == MAIN && context.workspace.shared.is_none() {
+        let built =
+            commit.builds.iter().flat_map(|build| &build.tables).map(|(table, version)| (table, version));
+        let new: HashMap<_, _> =
+            built.chain(commit.restore.iter().map(|(table, entry)| (table, &entry.version))).collect();
+        let version =
+            |table| new.get(table).copied().or(before.live(table).map(|entry| &entry.version)).cloned();
+        let versions = tables.filter_map(|table| Some((table.clone(), version(table)?)));
+        commit.promises =
+            promises(context, graph, versions, &Occasion { time, run: commit.run.unwrap_or_default() })?;
+    }
+    match commit.builds.is_empty() && commit.retire.is_empty() && commit.restore.is_empty() {
+        true if commit.promises.is_empty() => Ok(None),
+        true => context.store.promise(turn, &commit.promises).map(|()| None),
+        false => context.store.commit(turn, &commit).map(Some),
+    }
+}
+
+impl RunReport {
+    /// Tries what is owed or, if not `now`, only lists it.
+    pub(crate) fn deliver(&mut self, context: &Context, graph: &Graph, turn: &WriteLock, now: bool) {
+        match carry_out(context, graph, turn, |_| now) {
+            Ok(reports) => self.deliveries = reports,
+            Err(error) => self.add_error(error),
+        }
+        if now && self.deliveries.iter().any(|delivery| delivery.status != DeliveryStatus::Delivered) {
+            self.status =
+                if context.limit().is_cancelled() { RunStatus::Interrupted } else { RunStatus::Failed };
+        }
+    }
+}
+
 /// What the targets of these tables are owed once they have these versions.
-pub(crate) fn promises(
+fn promises(
     context: &Context,
     graph: &Graph,
     versions: impl Iterator<Item = (TableName, VersionId)>,
     occasion: &Occasion,
 ) -> Result<Vec<Promise>> {
     let (config, store, mut promises) = (&context.workspace.config, context.store, Vec::new());
+    // The targets of a table that the graph lacks may only seem to be gone, as while its file is broken.
     store.forget_targets(config.env.as_deref(), |table, known| {
-        let is_gone = targets_of(graph, table).all(|target| identity(context, target) != known);
-        // While a file is broken, its targets only seem to be gone.
-        is_gone && graph.problems().is_empty()
+        graph.producer(table).is_some()
+            && targets_of(graph, table).all(|target| identity(context, target) != known)
     })?;
     for (table, version) in versions {
         for target in targets_of(graph, &table) {
@@ -91,12 +135,13 @@ pub(crate) fn promises(
             });
         }
     }
-    let has_rows = |promise: Promise| Ok((store.version(&promise.version)?.shape != Shape::Nothing).then_some(promise));
+    let has_rows =
+        |promise: Promise| Ok((store.version(&promise.version)?.shape != Shape::Nothing).then_some(promise));
     store.new_promises(promises)?.into_iter().map(has_rows).filter_map(Result::transpose).collect()
 }
 
 /// Tries what is owed in this environment, to the targets that have a delivery which is `wanted`.
-pub(crate) fn carry_out(
+fn carry_out(
     context: &Context,
     graph: &Graph,
     turn: &WriteLock,
@@ -109,7 +154,8 @@ pub(crate) fn carry_out(
     let serve = |queue: &Vec<Owed>| {
         let mut is_open = queue.iter().any(&wanted);
         let reports = queue.iter().map(|owed| {
-            let report = if is_open { attempt(context, graph, turn, owed) } else { DeliveryReport::waiting(owed) };
+            let report =
+                if is_open { attempt(context, graph, turn, owed) } else { DeliveryReport::waiting(owed) };
             is_open = report.status == DeliveryStatus::Delivered;
             report
         });
@@ -122,12 +168,18 @@ fn attempt(context: &Context, graph: &Graph, turn: &WriteLock, owed: &Owed) -> D
     let (started, mut report) = (Instant::now(), DeliveryReport::waiting(owed));
     // As the project has it now, so that adding `overwrite` helps a delivery that was refused.
     let target = targets_of(graph, &owed.table).find(|target| identity(context, target) == owed.target);
-    let sent = guarded(|| send(context, &owed.version, &owed.locator, target.is_some_and(|target| target.overwrite)));
+    let sent = guarded(|| {
+        send(context, &owed.version, &owed.locator, target.is_some_and(|target| target.overwrite))
+    });
     match sent.and_then(|sent| context.store.settle_delivery(turn, &owed.id).map(|()| sent)) {
-        Ok((action, rows)) => (report.status, report.action, report.rows) = (DeliveryStatus::Delivered, Some(action), Some(rows)),
+        Ok((action, rows)) => {
+            (report.status, report.action, report.rows) =
+                (DeliveryStatus::Delivered, Some(action), Some(rows))
+        }
         Err(_) if context.limit().is_cancelled() => return report,
         Err(error) => {
-            let error = advised(error, owed, target).context(format!("cannot deliver `{}` to `{}`", owed.table, owed.locator));
+            let error = advised(error, owed, target)
+                .context(format!("cannot deliver `{}` to `{}`", owed.table, owed.locator));
             // It stays owed, whether or not there is room to say why.
             let _ = context.store.note_failed_delivery(&owed.id, &error);
             (report.status, report.error) = (DeliveryStatus::Failed, Some(error));
@@ -154,10 +206,14 @@ fn advised(error: Error, owed: &Owed, target: Option<&Target>) -> Error {
 fn send(context: &Context, version: &str, locator: &Locator, overwrite: bool) -> Result<(Delivered, u64)> {
     let version = context.store.version(version)?;
     if version.shape != Shape::Table {
-        return Err(Error::step("it holds files or an object, and only rows are delivered").hint("return a table"));
+        return Err(
+            Error::step("it holds files or an object, and only rows are delivered").hint("return a table")
+        );
     }
     let outside = Outside { context, limit: context.limit() };
-    outside.with_table(locator, |table| tablemill_connect::deliver(table, &Stored { context, version }, overwrite))
+    outside.with_table(locator, |table| {
+        tablemill_connect::deliver(table, &Stored { context, version }, overwrite)
+    })
 }
 
 struct Stored<'a> {
@@ -176,7 +232,9 @@ impl Shipment for Stored<'_> {
 
     fn shared_with(&self, earlier: &str) -> Result<Option<u64>> {
         match self.context.store.version_record(earlier)? {
-            Some(record) if record.schema == self.version.schema => self.context.store.rows_shared(&self.version.id, earlier),
+            Some(record) if record.schema == self.version.schema => {
+                self.context.store.rows_shared(&self.version.id, earlier)
+            }
             _ => Ok(None),
         }
     }
@@ -199,7 +257,8 @@ impl Workspace {
     pub fn deliveries(&self, subjects: &[String]) -> Result<Vec<Owed>> {
         let mut all = self.store.owed()?;
         if let Some(subject) = subjects.iter().find(|subject| !all.iter().any(|owed| means(subject, owed))) {
-            let hint = (!all.is_empty()).then(|| nearest_or_all(subject, all.iter().map(|owed| &owed.id[..8])));
+            let hint =
+                (!all.is_empty()).then(|| nearest_or_all(subject, all.iter().map(|owed| &owed.id[..8])));
             return Err(Error::usage(format!("no delivery of `{subject}` is owed")).or_hint(hint));
         }
         all.retain(|owed| subjects.is_empty() || subjects.iter().any(|subject| means(subject, owed)));
@@ -210,8 +269,10 @@ impl Workspace {
     pub fn retry_deliveries(&self, subjects: &[String]) -> Result<Vec<DeliveryReport>> {
         let turn = self.take_turn()?;
         let chosen = self.deliveries(subjects)?;
-        if let Some(other) = chosen.first().filter(|_| chosen.iter().all(|owed| owed.env != self.config.env)) {
-            let hint = other.env.as_ref().map_or("leave out `--env`".to_owned(), |env| format!("add `--env {env}`"));
+        if let Some(other) = chosen.first().filter(|_| chosen.iter().all(|owed| owed.env != self.config.env))
+        {
+            let hint =
+                other.env.as_ref().map_or("leave out `--env`".to_owned(), |env| format!("add `--env {env}`"));
             return Err(Error::usage("the deliveries are owed in another environment").hint(hint));
         }
         let context = Context::new(self, self.store.scratch(&turn)?);

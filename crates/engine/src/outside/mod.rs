@@ -7,8 +7,8 @@ mod leaks;
 use std::path::PathBuf;
 
 pub(crate) use bucket::Bucket;
+pub(crate) use deliver::publish;
 pub use deliver::{DeliveryReport, DeliveryStatus};
-pub(crate) use deliver::{carry_out, promises};
 pub(crate) use leaks::refuse_secrets;
 use serde_json::Value;
 use tablemill_connect::{Finding, Services, Table};
@@ -28,9 +28,14 @@ pub(crate) struct Outside<'a> {
 
 impl Outside<'_> {
     /// Does `work` with an external table. A failure comes with advice for its cause.
-    pub fn with_table<T>(&self, locator: &Locator, work: impl FnOnce(&mut dyn Table) -> Result<T>) -> Result<T> {
+    pub fn with_table<T>(
+        &self,
+        locator: &Locator,
+        work: impl FnOnce(&mut dyn Table) -> Result<T>,
+    ) -> Result<T> {
         let connection = self.context.workspace.config.connections.get(&locator.connection)?;
-        let outcome = tablemill_connect::open(connection, locator, self).and_then(|mut table| work(&mut *table));
+        let outcome =
+            tablemill_connect::open(connection, locator, self).and_then(|mut table| work(&mut *table));
         outcome.map_err(|error| connection.explain(error))
     }
 }

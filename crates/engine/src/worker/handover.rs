@@ -1,11 +1,9 @@
 //! Prepares an input for a worker: converts the columns whose types it lacks, and describes the rest.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
-use arrow_schema::{DataType, Field, Fields, TimeUnit};
 use tablemill_model::handover::received;
-use tablemill_model::{Column, Contents, Error, Form, Limit, Result, Schema, Shape, TableName, Type, Unit};
+use tablemill_model::{Column, Contents, Error, Form, Limit, Result, Schema, Shape, TableName, Type};
 
 use super::protocol::NamedFile;
 use super::{Handed, r_limits};
@@ -51,6 +49,7 @@ impl Handed {
                 };
             }
         }
+        context.store.fetch(contents.blobs.iter().map(|blob| (blob.path.as_str(), blob.bytes)))?;
         let file =
             |name: String, path: &str, bytes: u64| NamedFile { name, path: context.store.path(path), bytes };
         let blobs = match form {
@@ -70,11 +69,11 @@ impl Handed {
             form,
             shape,
             whole: true,
-            files: context.paths(&contents.parts),
+            files: context.fetched(&contents.parts)?,
             blobs,
             lasting: contents.paths().all(|path| context.store.is_settled(path)),
             rows: contents.rows(),
-            arrow_schema: arrow_schema(&columns)?,
+            arrow_schema: tablemill_read::arrow::hexadecimal(&columns)?,
             columns,
             integers,
         })
@@ -109,57 +108,5 @@ fn convert(context: &Context, contents: &mut Contents, form: Form, limit: &Limit
             r_limits::fit(&mut context.session(limit)?, &columns, &context.scan(&contents.parts))
         }
         _ => Ok(columns),
-    }
-}
-
-fn arrow_schema(columns: &Schema) -> Result<String> {
-    let writer =
-        arrow_ipc::writer::StreamWriter::try_new(Vec::new(), &arrow_schema::Schema::new(fields(columns)));
-    let bytes = writer.and_then(|writer| writer.into_inner()).map_err(Error::internal)?;
-    Ok(bytes.iter().map(|byte| format!("{byte:02x}")).collect())
-}
-
-fn fields(columns: &[Column]) -> Fields {
-    columns.iter().map(|column| Field::new(&column.name, arrow_type(&column.kind), true)).collect()
-}
-
-/// Categories stay text here; the worker applies their levels.
-fn arrow_type(kind: &Type) -> DataType {
-    let fine = |nanos: &bool| if *nanos { TimeUnit::Nanosecond } else { TimeUnit::Microsecond };
-    match kind {
-        Type::Null => DataType::Null,
-        Type::Boolean => DataType::Boolean,
-        Type::Int { bits, signed } => match (bits, signed) {
-            (8, true) => DataType::Int8,
-            (16, true) => DataType::Int16,
-            (32, true) => DataType::Int32,
-            (_, true) => DataType::Int64,
-            (8, false) => DataType::UInt8,
-            (16, false) => DataType::UInt16,
-            (32, false) => DataType::UInt32,
-            (_, false) => DataType::UInt64,
-        },
-        Type::Float32 => DataType::Float32,
-        Type::Float64 => DataType::Float64,
-        Type::Decimal { precision, scale } => DataType::Decimal128(*precision, *scale as i8),
-        Type::Text | Type::Uuid | Type::Json | Type::Category { .. } => DataType::Utf8,
-        Type::Binary => DataType::Binary,
-        Type::Date => DataType::Date32,
-        Type::Time { nanos } => DataType::Time64(fine(nanos)),
-        Type::Timestamp { nanos, zone } => DataType::Timestamp(fine(nanos), zone.as_deref().map(Into::into)),
-        Type::Duration(unit) => DataType::Duration(match unit {
-            Unit::Second => TimeUnit::Second,
-            Unit::Milli => TimeUnit::Millisecond,
-            Unit::Micro => TimeUnit::Microsecond,
-            Unit::Nano => TimeUnit::Nanosecond,
-        }),
-        Type::Interval => arrow_type(&kind.stored()),
-        Type::List(item) => DataType::List(Arc::new(Field::new("element", arrow_type(item), true))),
-        Type::Struct(columns) => DataType::Struct(fields(columns)),
-        Type::Map(key, value) => {
-            let pair =
-                vec![Field::new("key", arrow_type(key), false), Field::new("value", arrow_type(value), true)];
-            DataType::Map(Arc::new(Field::new_struct("entries", pair, false)), false)
-        }
     }
 }

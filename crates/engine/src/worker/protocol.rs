@@ -43,6 +43,7 @@ pub(crate) struct Task<'a> {
     pub inputs: Vec<Handed>,
     pub outputs: Vec<OutputPlace<'a>>,
     pub vars: &'a Vars,
+    pub secrets: &'a BTreeMap<String, String>,
     /// As the worker last gave it; the engine does not look inside.
     pub state: Option<&'a str>,
     /// Where to save plots. It does not exist yet.
@@ -128,6 +129,7 @@ pub(crate) struct Written {
 pub(crate) struct Observed {
     pub vars: Vec<String>,
     pub all_vars: bool,
+    pub secrets: Vec<String>,
     pub modules: Vec<String>,
     pub packages: Vec<String>,
 }

@@ -22,7 +22,17 @@ use crate::mask::URL_RESERVED;
 use crate::{Connection, Cursor, Piece, Services, System, Table, names};
 
 pub(crate) const KEYS: [&str; 12] = [
-    "url", "host", "port", "database", "user", "password", "schema", "sslmode", "sslrootcert", "sslcert", "sslkey",
+    "url",
+    "host",
+    "port",
+    "database",
+    "user",
+    "password",
+    "schema",
+    "sslmode",
+    "sslrootcert",
+    "sslcert",
+    "sslkey",
     "connect_timeout",
 ];
 
@@ -45,7 +55,8 @@ pub(crate) struct Postgres<'a> {
 fn url(connection: &Connection) -> Result<String> {
     let given = connection.get("url")?.unwrap_or_else(|| "postgresql://".to_owned());
     let (address, query) = given.split_once('?').unwrap_or((&given, ""));
-    let mut parameters = vec!["connect_timeout=20&application_name=tablemill&client_encoding=UTF8".to_owned()];
+    let mut parameters =
+        vec!["connect_timeout=20&application_name=tablemill&client_encoding=UTF8".to_owned()];
     if connection.identity != Identity::Machine {
         parameters.push("passfile=/dev/null/none&gssencmode=disable".to_owned());
         let has_password = address.rsplit_once('@').is_some_and(|(user, _)| user.matches(':').count() > 1);
@@ -71,9 +82,14 @@ impl<'a> Postgres<'a> {
     pub fn open(connection: &Connection, address: &Address, services: &'a dyn Services) -> Result<Self> {
         let options = vec![("uri".to_owned(), url(connection)?)];
         let mut database = Adbc::open("adbc_driver_postgresql", "postgres", options, services)?;
-        database.execute("set standard_conforming_strings = on; set timezone = 'UTC'; set client_min_messages = error")?;
+        database.execute(
+            "set standard_conforming_strings = on; set timezone = 'UTC'; set client_min_messages = error",
+        )?;
         if let Some(schema) = connection.get("schema")? {
-            database.execute(&format!("set search_path = {}", identifier(&names::folded(&schema, System::Postgres))))?;
+            database.execute(&format!(
+                "set search_path = {}",
+                identifier(&names::folded(&schema, System::Postgres))
+            ))?;
         }
         let (parts, relation) = match address {
             Address::Query(query) => (Vec::new(), subquery(query)),
@@ -113,13 +129,16 @@ impl Table for Postgres<'_> {
     fn inspect(&mut self) -> Result<Found> {
         if let [table] = &self.parts[..] {
             let schema = self.database.texts("select current_schema()::text")?.concat().pop().flatten();
-            let unknown = || Error::project("the connection's default schema does not exist").hint("write `schema.table`");
+            let unknown = || {
+                Error::project("the connection's default schema does not exist").hint("write `schema.table`")
+            };
             self.parts = vec![schema.ok_or_else(unknown)?, table.clone()];
             self.relation = QUOTING.table(&self.parts);
         }
         let name = literal(&self.relation);
         self.database.execute("begin isolation level read committed")?;
-        self.database.texts(&format!("select pg_advisory_xact_lock(hashtext('tablemill'), hashtext({name}))::text"))?;
+        self.database
+            .texts(&format!("select pg_advisory_xact_lock(hashtext('tablemill'), hashtext({name}))::text"))?;
         let comments = self.database.texts(&format!(
             "select obj_description(c.oid, 'pg_class') from pg_class c join pg_namespace n on n.oid = relnamespace \
              where nspname = {} and relname = {}",

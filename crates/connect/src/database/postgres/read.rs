@@ -49,7 +49,8 @@ fn selected(field: &Field) -> (String, Option<String>) {
         "interval" => {
             let part = |unit: &str| format!("extract({unit} from {name})::int8");
             let months = format!("{} * 12 + {}", part("year"), part("month"));
-            let micros = format!("({} * 60 + {}) * 60000000 + {}", part("hour"), part("minute"), part("microseconds"));
+            let micros =
+                format!("({} * 60 + {}) * 60000000 + {}", part("hour"), part("minute"), part("microseconds"));
             (format!("array[{months}, {}, {micros}]", part("day")), None)
         }
         kind if let Some(item) = kind.strip_prefix('_') => {
@@ -60,7 +61,13 @@ fn selected(field: &Field) -> (String, Option<String>) {
     }
 }
 
-pub(super) fn save(database: &mut Adbc, fields: &Fields, from: &str, path: &Path, services: &dyn Services) -> Result<()> {
+pub(super) fn save(
+    database: &mut Adbc,
+    fields: &Fields,
+    from: &str,
+    path: &Path,
+    services: &dyn Services,
+) -> Result<()> {
     let (mut list, mut refusals) = (Vec::new(), String::new());
     for field in fields {
         let (name, (value, refused)) = (identifier(field.name()), selected(field));
@@ -73,20 +80,26 @@ pub(super) fn save(database: &mut Adbc, fields: &Fields, from: &str, path: &Path
         return database.save(&format!("select {list} from {from}"), path);
     }
     let raw = services.scratch(".parquet");
-    database.save(&format!("select {list}, case {refusals} when false then '' end as {REFUSED} from {from}"), &raw)?;
+    database.save(
+        &format!("select {list}, case {refusals} when false then '' end as {REFUSED} from {from}"),
+        &raw,
+    )?;
     let (mut session, rows) = (services.session()?, scan([&raw], ""));
     match session.text(&format!("select {REFUSED} from {rows} where {REFUSED} is not null limit 1"))? {
         refused if refused.is_empty() => {}
         refused => return Err(unstorable(&refused)),
     }
-    let typed = fields.iter().map(|field| Ok(format!("{} as {}", typed(field, &mut session, &rows)?, identifier(field.name()))));
+    let typed = fields
+        .iter()
+        .map(|field| Ok(format!("{} as {}", typed(field, &mut session, &rows)?, identifier(field.name()))));
     let typed = joined(typed.collect::<Result<Vec<_>>>()?, ", ");
     session.write_stored(&format!("select {typed} from {rows}"), path)?;
     Ok(fs_err::remove_file(raw)?)
 }
 
 fn unstorable(what: &str) -> Error {
-    Error::step(format!("{what}, which cannot be stored")).hint("give the source a `query` that casts the column, for example to `text`")
+    Error::step(format!("{what}, which cannot be stored"))
+        .hint("give the source a `query` that casts the column, for example to `text`")
 }
 
 /// From a column as it was fetched to its stored type.
@@ -98,7 +111,8 @@ fn typed(field: &Field, session: &mut Session, rows: &str) -> Result<String> {
              struct_pack(months := {name}[1]::integer, days := {name}[2]::integer, micros := {name}[3]) end"
         ),
         "numeric" => {
-            let (precision, scale) = declared_digits(field).map_or_else(|| needed_digits(field, session, rows), Ok)?;
+            let (precision, scale) =
+                declared_digits(field).map_or_else(|| needed_digits(field, session, rows), Ok)?;
             format!("{name}::decimal({precision}, {scale})")
         }
         _ => name,
@@ -108,7 +122,8 @@ fn typed(field: &Field, session: &mut Session, rows: &str) -> Result<String> {
 /// The precision and scale of `numeric(p, s)`, if a decimal can have them.
 fn declared_digits(field: &Field) -> Option<(u32, u32)> {
     let packed = field.metadata().get("POSTGRESQL:typmod")?.parse::<u32>().ok()?.checked_sub(4)?;
-    Some((packed >> 16, packed & 0xffff)).filter(|(precision, scale)| *precision <= MAX_DIGITS && scale <= precision)
+    Some((packed >> 16, packed & 0xffff))
+        .filter(|(precision, scale)| *precision <= MAX_DIGITS && scale <= precision)
 }
 
 /// Enough digits for the values, and to spare, so that the type seldom changes.
@@ -118,12 +133,18 @@ fn needed_digits(field: &Field, session: &mut Session, rows: &str) -> Result<(u3
         let length = format!("len(split_part(ltrim({name}, '-0'), '.', {part}))");
         let longest = format!("select max({length})::varchar, arg_max({name}, {length}) from {rows}");
         let mut cells = session.texts(&longest)?.concat().into_iter().flatten();
-        Ok((cells.next().and_then(|digits| digits.parse().ok()).unwrap_or(0), cells.next().unwrap_or_default()))
+        Ok((
+            cells.next().and_then(|digits| digits.parse().ok()).unwrap_or(0),
+            cells.next().unwrap_or_default(),
+        ))
     };
     let ((whole, largest), (scale, finest)) = (most(1)?, most(2)?);
     if whole + scale > MAX_DIGITS {
         let value = if whole > scale { largest } else { finest };
-        return Err(unstorable(&format!("column `{}` needs more than {MAX_DIGITS} digits for {value}", field.name())));
+        return Err(unstorable(&format!(
+            "column `{}` needs more than {MAX_DIGITS} digits for {value}",
+            field.name()
+        )));
     }
     Ok(((whole.max(18) + scale).min(MAX_DIGITS), scale))
 }

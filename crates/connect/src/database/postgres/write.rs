@@ -54,17 +54,23 @@ impl Postgres<'_> {
             _ => name.to_owned(),
         });
         self.copy(&format!("select {list} from ({})", load.rows.query_for(Receiver::Postgres)))?;
-        self.database.execute(&format!("comment on table {} is {}", self.relation, literal(&comment(&load.mark))))
+        self.database.execute(&format!(
+            "comment on table {} is {}",
+            self.relation,
+            literal(&comment(&load.mark))
+        ))
     }
 
     fn create(&mut self, schema: &Schema) -> Result<()> {
         // Deliveries to other tables may want the same new schema. `if not exists` alone needs the right to create one.
-        let find = format!("select nspname::text from pg_namespace where nspname = {}", literal(&self.parts[0]));
+        let find =
+            format!("select nspname::text from pg_namespace where nspname = {}", literal(&self.parts[0]));
         if self.database.texts(&find)?.is_empty() {
             self.database.texts("select pg_advisory_xact_lock(hashtext('tablemill schema'))::text")?;
             self.database.execute(&format!("create schema if not exists {}", identifier(&self.parts[0])))?;
         }
-        let columns = schema.iter().map(|column| format!("{} {}", identifier(&column.name), type_name(&column.kind)));
+        let columns =
+            schema.iter().map(|column| format!("{} {}", identifier(&column.name), type_name(&column.kind)));
         self.database.execute(&format!("create table {} ({})", self.relation, joined(columns, ", ")))
     }
 
@@ -77,9 +83,16 @@ impl Postgres<'_> {
         ))?;
         let pair = |row: Vec<Option<String>>| Some((row[0].clone()?, row[1].clone()?));
         let present: Vec<_> = present.into_iter().filter_map(pair).collect();
-        let wanted: Vec<_> = schema.iter().map(|column| (column.name.clone(), type_name(&column.kind))).collect();
-        let dropped = present.iter().filter(|column| !wanted.contains(column)).map(|(name, _)| format!("drop {}", identifier(name)));
-        let added = wanted.iter().filter(|column| !present.contains(column)).map(|(name, kind)| format!("add {} {kind}", identifier(name)));
+        let wanted: Vec<_> =
+            schema.iter().map(|column| (column.name.clone(), type_name(&column.kind))).collect();
+        let dropped = present
+            .iter()
+            .filter(|column| !wanted.contains(column))
+            .map(|(name, _)| format!("drop {}", identifier(name)));
+        let added = wanted
+            .iter()
+            .filter(|column| !present.contains(column))
+            .map(|(name, kind)| format!("add {} {kind}", identifier(name)));
         self.database.execute(&format!("delete from {}", self.relation))?;
         match joined(dropped.chain(added), ", ") {
             changes if changes.is_empty() => Ok(()),
@@ -92,7 +105,8 @@ impl Postgres<'_> {
         let (mut session, (sender, receiver)) = (self.services.session()?, sync_channel(8));
         std::thread::scope(|scope| {
             let reading = scope.spawn(move || {
-                session.each_batch(query, |batch| sender.send(batch.clone()).map_err(|_| Error::interrupted()))
+                session
+                    .each_batch(query, |batch| sender.send(batch.clone()).map_err(|_| Error::interrupted()))
             });
             let mut batches = receiver.into_iter().peekable();
             let written = batches.peek().map(|first| first.schema()).map(|schema| {

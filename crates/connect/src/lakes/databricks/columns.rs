@@ -25,15 +25,22 @@ fn spellings(kind: &Type) -> (&'static str, String, Value) {
         Type::Decimal { .. } => return ("DECIMAL", kind.to_string(), kind.to_string().into()),
         Type::List(item) => {
             let (_, sql, item) = spellings(item);
-            return ("ARRAY", format!("array<{sql}>"), json!({ "type": "array", "elementType": item, "containsNull": true }));
+            return (
+                "ARRAY",
+                format!("array<{sql}>"),
+                json!({ "type": "array", "elementType": item, "containsNull": true }),
+            );
         }
         Type::Map(key, value) => {
             let ((_, key_sql, key), (_, value_sql, value)) = (spellings(key), spellings(value));
-            let spark = json!({ "type": "map", "keyType": key, "valueType": value, "valueContainsNull": true });
+            let spark =
+                json!({ "type": "map", "keyType": key, "valueType": value, "valueContainsNull": true });
             return ("MAP", format!("map<{key_sql},{value_sql}>"), spark);
         }
         Type::Struct(fields) => {
-            let sql = fields.iter().map(|field| format!("`{}`:{}", field.name.replace('`', "``"), spellings(&field.kind).1));
+            let sql = fields
+                .iter()
+                .map(|field| format!("`{}`:{}", field.name.replace('`', "``"), spellings(&field.kind).1));
             let spark = json!({ "type": "struct", "fields": fields.iter().map(field).collect::<Vec<_>>() });
             return ("STRUCT", format!("struct<{}>", joined(sql, ",")), spark);
         }

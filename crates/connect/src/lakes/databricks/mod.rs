@@ -39,13 +39,22 @@ pub(crate) fn open<'a>(
     locator: &Locator,
     services: &'a dyn Services,
 ) -> Result<Box<dyn Table + 'a>> {
-    let parts = names::qualified(name, System::Databricks, &[connection.get("catalog")?, connection.get("schema")?])?;
+    let parts =
+        names::qualified(name, System::Databricks, &[connection.get("catalog")?, connection.get("schema")?])?;
     let unity = Unity::sign_in(connection, services)?;
     let registered = if locator.format == Some(Layout::Iceberg) { None } else { unity.find(&parts)? };
     let is_iceberg = registered.as_ref().is_some_and(|table| table["data_source_format"] == "ICEBERG");
     if locator.format != Some(Layout::Iceberg) && !(is_iceberg && locator.location.is_none()) {
         let location = locator.location.clone();
-        return Ok(Box::new(ExternalDelta { connection, services, unity, parts, registered, location, lake: None }));
+        return Ok(Box::new(ExternalDelta {
+            connection,
+            services,
+            unity,
+            parts,
+            registered,
+            location,
+            lake: None,
+        }));
     }
     let mut properties = Options::from([
         ("uri".to_owned(), unity.iceberg_url()),
@@ -77,8 +86,12 @@ impl<'a> ExternalDelta<'a> {
 
     fn location(&self) -> Result<&str> {
         let registered = self.registered.as_ref().map(|table| table["storage_location"].as_str());
-        let no_files = || Error::project(format!("`{}` is not a table with files of its own", self.parts.join(".")));
-        registered.map_or_else(|| self.location.as_deref().ok_or_else(|| self.missing()), |location| location.ok_or_else(no_files))
+        let no_files =
+            || Error::project(format!("`{}` is not a table with files of its own", self.parts.join(".")));
+        registered.map_or_else(
+            || self.location.as_deref().ok_or_else(|| self.missing()),
+            |location| location.ok_or_else(no_files),
+        )
     }
 
     /// Borrows credentials for `operation`, and opens the table with them.
@@ -91,7 +104,9 @@ impl<'a> ExternalDelta<'a> {
             Some(table) => self.unity.table_credentials(table, operation)?,
             None => self.unity.path_credentials(location)?,
         };
-        let lent = LENT.iter().filter_map(|(at, option)| Some((option.to_string(), reply.pointer(at)?.as_str()?.to_owned())));
+        let lent = LENT
+            .iter()
+            .filter_map(|(at, option)| Some((option.to_string(), reply.pointer(at)?.as_str()?.to_owned())));
         let lent: Options = lent.filter(|(_, value)| !value.is_empty()).collect();
         if lent.is_empty() {
             return Err(Error::system(format!("Databricks lent no credentials for `{location}`"))
@@ -120,10 +135,16 @@ impl Table for ExternalDelta<'_> {
 
     fn inspect(&mut self) -> Result<Found> {
         if let Some(table) = &self.registered {
-            let (actual, wanted) = (self.location()?.trim_end_matches('/'), self.location.as_deref().unwrap_or_default());
-            if table["table_type"] != "EXTERNAL" || table["data_source_format"] != "DELTA" || actual != wanted.trim_end_matches('/') {
-                return Err(Error::project(format!("it exists, and is not an external Delta table at `{wanted}`"))
-                    .hint("deliver to another name, or drop the table in Databricks first"));
+            let (actual, wanted) =
+                (self.location()?.trim_end_matches('/'), self.location.as_deref().unwrap_or_default());
+            if table["table_type"] != "EXTERNAL"
+                || table["data_source_format"] != "DELTA"
+                || actual != wanted.trim_end_matches('/')
+            {
+                return Err(Error::project(format!(
+                    "it exists, and is not an external Delta table at `{wanted}`"
+                ))
+                .hint("deliver to another name, or drop the table in Databricks first"));
             }
         }
         Ok(match self.connect("READ_WRITE")?.inspect()? {

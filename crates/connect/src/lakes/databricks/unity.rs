@@ -30,7 +30,10 @@ impl Unity {
         let host = connection.get("url")?.map_or_else(|| connection.require("host"), Ok)?;
         let host = if host.contains("://") { host } else { format!("https://{host}") };
         if !url::Url::parse(&host).is_ok_and(|url| url.scheme() == "https" || is_loopback(&url)) {
-            return Err(Error::project(format!("the `host` of connection `{}` must be an `https://` address", connection.name)));
+            return Err(Error::project(format!(
+                "the `host` of connection `{}` must be an `https://` address",
+                connection.name
+            )));
         }
         let network = Network::new(services.limit())?;
         let http = reqwest::Client::builder().timeout(Duration::from_secs(60)).build().map_err(outside)?;
@@ -39,7 +42,9 @@ impl Unity {
         unity.token = match (setting(connection, "token")?, setting(connection, "client_id")?) {
             (Some(token), _) => token,
             (None, Some(id)) => unity.exchange(&id, setting(connection, "client_secret")?)?,
-            (None, None) => return Err(connection.no_credentials("`token`; or `client_id` and `client_secret`")),
+            (None, None) => {
+                return Err(connection.no_credentials("`token`; or `client_id` and `client_secret`"));
+            }
         };
         mask::conceal(&unity.token);
         Ok(unity)
@@ -49,7 +54,8 @@ impl Unity {
     fn exchange(&self, id: &str, secret: Option<String>) -> Result<String> {
         let request = self.http.post(format!("{}/oidc/v1/token", self.host)).basic_auth(id, secret);
         let request = request.header("content-type", "application/x-www-form-urlencoded");
-        let reply = self.send(request.body("grant_type=client_credentials&scope=all-apis"))?.unwrap_or_default();
+        let reply =
+            self.send(request.body("grant_type=client_credentials&scope=all-apis"))?.unwrap_or_default();
         let token = reply["access_token"].as_str().map(str::to_owned);
         token.ok_or_else(|| Error::system("authentication failed: Databricks gave no token"))
     }
@@ -58,7 +64,8 @@ impl Unity {
     fn send(&self, request: RequestBuilder) -> Result<Option<Value>> {
         let mut pause = Duration::from_millis(250);
         loop {
-            let attempt = request.try_clone().ok_or_else(|| Error::internal("a request cannot be repeated"))?;
+            let attempt =
+                request.try_clone().ok_or_else(|| Error::internal("a request cannot be repeated"))?;
             let (status, body) = self.network.run(async {
                 let reply = attempt.send().await?;
                 Ok::<_, reqwest::Error>((reply.status(), reply.bytes().await?))
@@ -66,11 +73,18 @@ impl Unity {
             let reply: Value = serde_json::from_slice(&body).unwrap_or_default();
             match status {
                 _ if status.is_success() => return Ok(Some(reply)),
-                StatusCode::NOT_FOUND if matches!(reply["error_code"].as_str(), Some("TABLE_DOES_NOT_EXIST" | "NOT_FOUND")) => {
+                StatusCode::NOT_FOUND
+                    if matches!(reply["error_code"].as_str(), Some("TABLE_DOES_NOT_EXIST" | "NOT_FOUND")) =>
+                {
                     return Ok(None);
                 }
                 StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE if pause.as_secs() < 2 => {}
-                _ => return Err(Error::system(format!("Databricks answered {status}: {}", reply["message"].as_str().unwrap_or_default()))),
+                _ => {
+                    return Err(Error::system(format!(
+                        "Databricks answered {status}: {}",
+                        reply["message"].as_str().unwrap_or_default()
+                    )));
+                }
             }
             self.limit.sleep(pause)?;
             pause *= 2;
@@ -83,11 +97,15 @@ impl Unity {
 
     fn post(&self, path: &str, body: &Value) -> Result<Value> {
         let request = self.request(Method::POST, path).header("content-type", "application/json");
-        self.send(request.body(body.to_string()))?.ok_or_else(|| Error::system(format!("`{path}` was not found")))
+        self.send(request.body(body.to_string()))?
+            .ok_or_else(|| Error::system(format!("`{path}` was not found")))
     }
 
     fn on_table(&self, method: Method, parts: &[String]) -> Result<Option<Value>> {
-        self.send(self.request(method, &format!("{API}/tables/{}", utf8_percent_encode(&parts.join("."), URL_RESERVED))))
+        self.send(self.request(
+            method,
+            &format!("{API}/tables/{}", utf8_percent_encode(&parts.join("."), URL_RESERVED)),
+        ))
     }
 
     pub fn reach(&self) -> Result<()> {
@@ -128,5 +146,7 @@ impl Unity {
 /// The connection's own, or else the machine's if it may use that.
 fn setting(connection: &Connection, key: &str) -> Result<Option<String>> {
     let ambient = std::env::var(format!("DATABRICKS_{}", key.to_uppercase())).ok();
-    Ok(connection.get(key)?.or(ambient.filter(|_| connection.identity == crate::connection::Identity::Machine)))
+    Ok(connection
+        .get(key)?
+        .or(ambient.filter(|_| connection.identity == crate::connection::Identity::Machine)))
 }

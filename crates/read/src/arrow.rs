@@ -15,8 +15,10 @@ const GROUP_BYTES: usize = 64 << 20;
 
 pub fn write_parquet(batches: impl RecordBatchReader, path: &Path, limit: &Limit) -> Result<()> {
     let properties = WriterProperties::builder().set_compression(Compression::ZSTD(Default::default()));
-    let properties = properties.set_max_row_group_row_count(Some(122_880)).set_max_row_group_bytes(Some(GROUP_BYTES));
-    let writer = ArrowWriter::try_new(fs_err::File::create(path)?, batches.schema(), Some(properties.build()));
+    let properties =
+        properties.set_max_row_group_row_count(Some(122_880)).set_max_row_group_bytes(Some(GROUP_BYTES));
+    let writer =
+        ArrowWriter::try_new(fs_err::File::create(path)?, batches.schema(), Some(properties.build()));
     let mut writer = writer.map_err(Error::step)?;
     for batch in batches {
         limit.check()?;
