@@ -245,8 +245,10 @@ class Proxy:
                 threading.Thread(target=self._pass, args=(server, client, False), daemon=True).start()
 
     def _pass(self, source, sink, is_request):
-        with source, contextlib.suppress(OSError):
+        with contextlib.suppress(OSError):
             sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             while (chunk := source.recv(1 << 16)) and (not is_request or self.before(chunk)):
                 sink.sendall(chunk)
-            sink.shutdown(socket.SHUT_WR)
+        # The server hears of the end after all that was sent, and a client as soon as the server is done.
+        with contextlib.suppress(OSError):
+            sink.shutdown(socket.SHUT_WR if is_request else socket.SHUT_RDWR)

@@ -18,8 +18,18 @@ const SMALL_ROWS: u64 = 250_000;
 const SMALL_BYTES: u64 = 16 << 20;
 
 impl Context<'_> {
+    /// The parts' local files, downloaded first if the store keeps them elsewhere.
+    pub fn fetched(&self, parts: &[Part]) -> Result<Vec<PathBuf>> {
+        self.store.fetch(parts.iter().map(|part| (part.path.as_str(), part.bytes)))?;
+        Ok(parts.iter().map(|part| self.store.path(&part.path)).collect())
+    }
+
+    /// For a query. If a file cannot be downloaded, this says why, and the query fails for want of it.
     pub fn paths(&self, parts: &[Part]) -> Vec<PathBuf> {
-        parts.iter().map(|part| self.store.path(&part.path)).collect()
+        self.fetched(parts).unwrap_or_else(|error| {
+            self.emit(crate::Event::Note(&error.message));
+            parts.iter().map(|part| self.store.path(&part.path)).collect()
+        })
     }
 
     /// A table expression over parts, in their stored types.

@@ -37,6 +37,9 @@ pub(crate) const KEYS: [&str; 12] = [
 ];
 
 const QUOTING: Quoting = Quoting { name: identifier, text: literal };
+/// A writer whose machine has died would hold its lock for hours, until the server noticed.
+const SESSION: &str = "set standard_conforming_strings = on; set timezone = 'UTC'; set client_min_messages = error; \
+                       set tcp_keepalives_idle = 30; set tcp_keepalives_interval = 10; set lock_timeout = '5min'";
 /// A longer name would be cut off without a word.
 const MAX_NAME_BYTES: usize = 63;
 
@@ -82,9 +85,7 @@ impl<'a> Postgres<'a> {
     pub fn open(connection: &Connection, address: &Address, services: &'a dyn Services) -> Result<Self> {
         let options = vec![("uri".to_owned(), url(connection)?)];
         let mut database = Adbc::open("adbc_driver_postgresql", "postgres", options, services)?;
-        database.execute(
-            "set standard_conforming_strings = on; set timezone = 'UTC'; set client_min_messages = error",
-        )?;
+        database.execute(SESSION)?;
         if let Some(schema) = connection.get("schema")? {
             database.execute(&format!(
                 "set search_path = {}",
