@@ -46,13 +46,17 @@ impl Store {
         waiting: impl FnOnce(),
     ) -> Result<Collected> {
         let cutoff = now().saturating_sub(retention.as_millis().try_into().unwrap_or(i64::MAX));
+        if !dry_run {
+            // A reader that has its snapshot may not have looked up its versions yet.
+            drop(self.take("read.lock", limit, waiting)?);
+        }
         let (versions, needed, old_runs) = self.durably(|catalog| {
             let (removed, needed) = partition(catalog, cutoff, also)?;
             let old_runs = if dry_run { Vec::new() } else { forget(catalog, cutoff, &removed)? };
             Ok((removed.len(), needed, old_runs))
         })?;
         if !dry_run {
-            drop(self.take("read.lock", limit, waiting)?);
+            drop(self.take("read.lock", limit, || {})?);
         }
         let mut collected = Collected { versions, ..Collected::default() };
         let folders = self
