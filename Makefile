@@ -1,4 +1,4 @@
-# Needs Rust, Python 3.11 or later, and make. Everything else is installed outside the checkout.
+# Needs Rust, Python 3.11 or later, and make; the tests need npm too. Everything else is installed outside the checkout.
 
 PYTHON ?= python3
 CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/tablemill
@@ -35,7 +35,7 @@ demo: build
 
 test: build runtimes
 	cargo test --quiet --workspace --exclude tablemill-cli
-	"$(BIN)/pytest" --quiet --numprocesses auto $(PYTEST_ARGS)
+	"$(BIN)/pytest" --quiet --numprocesses auto --dist worksteal $(PYTEST_ARGS)
 
 lint: $(VENV)/installed
 	cargo fmt --check

@@ -5,18 +5,20 @@ set -euo pipefail
 cache=$1
 mkdir -p "$cache/bin"
 
+# The tests of connections install their servers with it too.
+if ! command -v micromamba >/dev/null && [ ! -x "$cache/bin/micromamba" ]; then
+    case "$(uname -s)-$(uname -m)" in
+        Linux-x86_64) platform=linux-64 ;;
+        Linux-aarch64) platform=linux-aarch64 ;;
+        Darwin-arm64) platform=osx-arm64 ;;
+        *) platform=osx-64 ;;
+    esac
+    curl -fsSL "https://github.com/mamba-org/micromamba-releases/releases/latest/download/micromamba-$platform" \
+        -o "$cache/bin/micromamba"
+    chmod +x "$cache/bin/micromamba"
+fi
+
 install() {
-    if ! command -v micromamba >/dev/null; then
-        case "$(uname -s)-$(uname -m)" in
-            Linux-x86_64) platform=linux-64 ;;
-            Linux-aarch64) platform=linux-aarch64 ;;
-            Darwin-arm64) platform=osx-arm64 ;;
-            *) platform=osx-64 ;;
-        esac
-        curl -fsSL "https://github.com/mamba-org/micromamba-releases/releases/latest/download/micromamba-$platform" \
-            -o "$cache/bin/micromamba"
-        chmod +x "$cache/bin/micromamba"
-    fi
     PATH="$PATH:$cache/bin" micromamba create --quiet --yes --override-channels --channel conda-forge --prefix "$@"
 }
 

@@ -56,7 +56,9 @@ def make(request, tmp_path):
         "files": lambda store: systems.Files(make(store)),
         "delta": lambda store: systems.Delta(make(store)),
         "iceberg rest": lambda: systems.Iceberg.rest(*address("seaweedfs")),
-        "iceberg sql": lambda: systems.Iceberg({"uri": f"sqlite:///{tmp_path}/catalog.db", "warehouse": f"file://{tmp_path}/lake"}),
+        "iceberg sql": lambda: systems.Iceberg(
+            {"uri": f"sqlite:///{tmp_path}/catalog.db", "warehouse": f"file://{tmp_path}/lake"}
+        ),
         "databricks delta": lambda: databricks("delta on s3"),
         "databricks iceberg": lambda: databricks("iceberg rest"),
         "postgres": lambda: systems.Postgres(address("postgresql")),

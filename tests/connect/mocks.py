@@ -85,14 +85,22 @@ class CloudStorage:
 
     def __init__(self):
         self._key, pem = private_key()
-        self.account = json.dumps({"private_key": pem, "private_key_id": "1", "client_email": "tester@example.com"})
+        self.account = json.dumps(
+            {"private_key": pem, "private_key_id": "1", "client_email": "tester@example.com"}
+        )
         self.objects, self.downloads = {}, []
         self._uploads, self._generations, self._lock = {}, itertools.count(1), threading.Lock()
 
     def put(self, name, data, headers=None):
         generation = next(self._generations)
-        about = {"ETag": f'"{generation}"', "x-goog-generation": generation, "Last-Modified": formatdate(0, usegmt=True)}
-        metadata = {key: value for key, value in (headers or {}).items() if key.lower().startswith("x-goog-meta-")}
+        about = {
+            "ETag": f'"{generation}"',
+            "x-goog-generation": generation,
+            "Last-Modified": formatdate(0, usegmt=True),
+        }
+        metadata = {
+            key: value for key, value in (headers or {}).items() if key.lower().startswith("x-goog-meta-")
+        }
         self.objects[name] = data, about | metadata
         return about
 
@@ -128,15 +136,22 @@ class CloudStorage:
     def _bucket(self, request):
         if "delete" in request.query:
             names = [key.text for key in ElementTree.fromstring(request.body).findall(".//{*}Key")]
-            gone = "".join(f"<Deleted><Key>{escape(name)}</Key></Deleted>" for name in names if self.objects.pop(name, 1))
+            gone = "".join(
+                f"<Deleted><Key>{escape(name)}</Key></Deleted>" for name in names if self.objects.pop(name, 1)
+            )
             return 200, f"<DeleteResult>{gone}</DeleteResult>"
         query = request.query
-        prefix, after = query.get("prefix", ""), query.get("continuation-token") or query.get("start-after", "")
+        prefix, after = (
+            query.get("prefix", ""),
+            query.get("continuation-token") or query.get("start-after", ""),
+        )
         entries = {}
         for name, (data, headers) in sorted(self.objects.items()):
             folder, slash, _ = name.removeprefix(prefix).partition(query.get("delimiter") or "\0")
             if name.startswith(prefix) and slash:
-                entries[prefix + folder + slash] = f"<CommonPrefixes><Prefix>{escape(prefix + folder)}/</Prefix></CommonPrefixes>"
+                entries[prefix + folder + slash] = (
+                    f"<CommonPrefixes><Prefix>{escape(prefix + folder)}/</Prefix></CommonPrefixes>"
+                )
             elif name.startswith(prefix):
                 about = f"<Size>{len(data)}</Size><ETag>{headers['ETag']}</ETag><LastModified>1970-01-01T00:00:00Z</LastModified>"
                 entries[name] = f"<Contents><Key>{escape(name)}</Key>{about}</Contents>"
@@ -150,18 +165,27 @@ class CloudStorage:
         upload = request.query.get("uploadId", uuid.uuid4().hex)
         if "uploads" in request.query:
             self._uploads[upload] = request.headers, {}
-            return 200, f"<InitiateMultipartUploadResult><UploadId>{upload}</UploadId></InitiateMultipartUploadResult>"
+            return (
+                200,
+                f"<InitiateMultipartUploadResult><UploadId>{upload}</UploadId></InitiateMultipartUploadResult>",
+            )
         if request.method == "PUT":
             self._uploads[upload][1][request.query["partNumber"]] = request.body
             return 200, "", {"ETag": f'"{request.query["partNumber"]}"'}
         headers, parts = self._uploads.pop(upload)
         if request.method == "DELETE":
             return 204, ""
-        chosen = [parts[number.text] for number in ElementTree.fromstring(request.body).findall(".//{*}PartNumber")]
+        chosen = [
+            parts[number.text] for number in ElementTree.fromstring(request.body).findall(".//{*}PartNumber")
+        ]
         if any(len(part) < 5 << 20 for part in chosen[:-1]):
             return 400, "<Error><Code>EntityTooSmall</Code></Error>"
         about = self.put(name, b"".join(chosen), headers)
-        return 200, f"<CompleteMultipartUploadResult><ETag>{about['ETag']}</ETag></CompleteMultipartUploadResult>", about
+        return (
+            200,
+            f"<CompleteMultipartUploadResult><ETag>{about['ETag']}</ETag></CompleteMultipartUploadResult>",
+            about,
+        )
 
 
 class UnityCatalog:
@@ -180,7 +204,10 @@ class UnityCatalog:
 
     def __call__(self, request):
         given = request.headers.get("Authorization")
-        if request.path == "/oidc/v1/token" and given == f"Basic {base64.b64encode(':'.join(self.CLIENT).encode()).decode()}":
+        if (
+            request.path == "/oidc/v1/token"
+            and given == f"Basic {base64.b64encode(':'.join(self.CLIENT).encode()).decode()}"
+        ):
             return 200, {"access_token": self.TOKEN}
         if given != f"Bearer {self.TOKEN}":
             return 401, {"error_code": "UNAUTHENTICATED", "message": "invalid access token"}
@@ -211,10 +238,16 @@ class UnityCatalog:
         return 200, {"aws_temp_credentials": {"access_key_id": S3_KEY, "secret_access_key": S3_SECRET}}
 
     def _forward(self, request):
-        target = request.target.partition("/iceberg-rest")[2].replace("warehouse=main", "warehouse=s3://warehouse/")
+        target = request.target.partition("/iceberg-rest")[2].replace(
+            "warehouse=main", "warehouse=s3://warehouse/"
+        )
         headers = {"Content-Type": "application/json"}
         try:
-            reply = urllib.request.urlopen(urllib.request.Request(self._iceberg + target, request.body or None, headers, method=request.method))
+            reply = urllib.request.urlopen(
+                urllib.request.Request(
+                    self._iceberg + target, request.body or None, headers, method=request.method
+                )
+            )
         except urllib.error.HTTPError as error:
             reply = error
         with reply:

@@ -13,12 +13,18 @@ from servers import AZURE_ACCOUNT, AZURE_KEY, HOST, POSTGRES_PASSWORD, S3_KEY, S
 def toml(value):
     if isinstance(value, dict):
         return "{ " + ", ".join(f"{json.dumps(key)} = {toml(inner)}" for key, inner in value.items()) + " }"
-    return f"[{', '.join(map(toml, value))}]" if isinstance(value, list) else json.dumps(value, ensure_ascii=False)
+    return (
+        f"[{', '.join(map(toml, value))}]"
+        if isinstance(value, list)
+        else json.dumps(value, ensure_ascii=False)
+    )
 
 
 def configure(project, settings, sources=None, more=""):
     """Gives the project the connection `it`."""
-    project.write("tablemill.toml", f"connections.it = {toml(settings)}\nsources = {toml(sources or {})}\n{more}")
+    project.write(
+        "tablemill.toml", f"connections.it = {toml(settings)}\nsources = {toml(sources or {})}\n{more}"
+    )
 
 
 def unique():
@@ -50,7 +56,9 @@ class Azure:
     def __init__(self, endpoint):
         from azure.storage.blob import ContainerClient
 
-        self.client = ContainerClient(endpoint, unique(), {"account_name": AZURE_ACCOUNT, "account_key": AZURE_KEY})
+        self.client = ContainerClient(
+            endpoint, unique(), {"account_name": AZURE_ACCOUNT, "account_key": AZURE_KEY}
+        )
         self.client.create_container()
         self.options = {"endpoint": endpoint, "account_name": AZURE_ACCOUNT, "account_key": AZURE_KEY}
         self.settings = self.options | {"url": f"az://{self.client.container_name}"}
@@ -72,15 +80,27 @@ class S3:
         import boto3
 
         keys = {"aws_access_key_id": S3_KEY, "aws_secret_access_key": S3_SECRET}
-        self.client, self.root = boto3.client("s3", "us-east-1", endpoint_url=endpoint, **keys), f"{unique()}/"
+        self.client, self.root = (
+            boto3.client("s3", "us-east-1", endpoint_url=endpoint, **keys),
+            f"{unique()}/",
+        )
         if self.BUCKET not in [bucket["Name"] for bucket in self.client.list_buckets()["Buckets"]]:
             self.client.create_bucket(Bucket=self.BUCKET)
-        self.options = {"endpoint": endpoint, "region": "us-east-1", "access_key_id": S3_KEY, "secret_access_key": S3_SECRET}
+        self.options = {
+            "endpoint": endpoint,
+            "region": "us-east-1",
+            "access_key_id": S3_KEY,
+            "secret_access_key": S3_SECRET,
+        }
         self.settings = self.options | {"url": f"s3://{self.BUCKET}/{self.root}"}
 
     def names(self, prefix=""):
-        listing = self.client.list_objects_v2(Bucket=self.BUCKET, Prefix=self.root + prefix).get("Contents", [])
-        return sorted(entry["Key"].removeprefix(self.root) for entry in listing if not entry["Key"].endswith("/"))
+        listing = self.client.list_objects_v2(Bucket=self.BUCKET, Prefix=self.root + prefix).get(
+            "Contents", []
+        )
+        return sorted(
+            entry["Key"].removeprefix(self.root) for entry in listing if not entry["Key"].endswith("/")
+        )
 
     def get(self, name):
         return self.client.get_object(Bucket=self.BUCKET, Key=self.root + name)["Body"].read()
@@ -92,8 +112,14 @@ class S3:
 class Google:
     def __init__(self, mock, endpoint):
         self.mock, self.put = mock, mock.put
-        self.options = {"service_account_key": json.dumps(json.loads(mock.account) | {"gcs_base_url": endpoint})}
-        self.settings = {"url": f"gs://{mock.BUCKET}", "endpoint": endpoint, "service_account_key": mock.account}
+        self.options = {
+            "service_account_key": json.dumps(json.loads(mock.account) | {"gcs_base_url": endpoint})
+        }
+        self.settings = {
+            "url": f"gs://{mock.BUCKET}",
+            "endpoint": endpoint,
+            "service_account_key": mock.account,
+        }
 
     def names(self, prefix=""):
         return sorted(name for name in self.mock.objects if name.startswith(prefix))
@@ -125,7 +151,9 @@ class Files(System):
         return {"path": name, "format": "parquet"}
 
     def read(self, name):
-        return pa.concat_tables(pq.read_table(io.BytesIO(self.store.get(file))) for file in self.store.names(f"{name}/"))
+        return pa.concat_tables(
+            pq.read_table(io.BytesIO(self.store.get(file))) for file in self.store.names(f"{name}/")
+        )
 
     def add(self, name, table):
         self.store.put(f"{name}/{unique()}.parquet", parquet(table))
@@ -166,7 +194,10 @@ class Iceberg(System):
     @classmethod
     def rest(cls, s3, catalog):
         keys = {"s3.access-key-id": S3_KEY, "s3.secret-access-key": S3_SECRET}
-        return cls({"uri": catalog, "warehouse": "s3://warehouse/", "s3.endpoint": s3, "s3.region": "us-east-1"} | keys)
+        return cls(
+            {"uri": catalog, "warehouse": "s3://warehouse/", "s3.endpoint": s3, "s3.region": "us-east-1"}
+            | keys
+        )
 
     def locator(self, name):
         return {"table": f"{self.namespace}.{name}"}
@@ -190,13 +221,23 @@ class Iceberg(System):
 class Databricks(System):
     def __init__(self, mock, host, s3, lake):
         self.mock, self.lake, self.schema = mock, lake, getattr(lake, "namespace", "mart")
-        self.settings = {"type": "databricks", "host": host, "token": mock.TOKEN, "endpoint": s3, "region": "us-east-1"}
+        self.settings = {
+            "type": "databricks",
+            "host": host,
+            "token": mock.TOKEN,
+            "endpoint": s3,
+            "region": "us-east-1",
+        }
 
     def locator(self, name):
-        return {"table": f"main.{self.schema}.{name}"} | ({"format": "iceberg"} if isinstance(self.lake, Iceberg) else {})
+        return {"table": f"main.{self.schema}.{name}"} | (
+            {"format": "iceberg"} if isinstance(self.lake, Iceberg) else {}
+        )
 
     def target(self, name, **more):
-        return super().target(name, **more) | ({"location": self.lake.url(name)} if isinstance(self.lake, Delta) else {})
+        return super().target(name, **more) | (
+            {"location": self.lake.url(name)} if isinstance(self.lake, Delta) else {}
+        )
 
     def names(self):
         return [*self.mock.tables, *self.lake.names()]
@@ -232,7 +273,10 @@ class Database(System):
         self.execute(f"create schema if not exists {self.schema}")
         self.execute(f"create table if not exists {self.schema}.{name} ({columns})")
         for row in table.to_pylist():
-            self.execute(f"insert into {self.schema}.{name} values ({', '.join(['%s'] * len(row))})", list(row.values()))
+            self.execute(
+                f"insert into {self.schema}.{name} values ({', '.join(['%s'] * len(row))})",
+                list(row.values()),
+            )
 
 
 class Rows(list):
@@ -255,9 +299,19 @@ class Snowflake(Database):
     def __init__(self, port):
         import snowflake.connector
 
-        keys = {"host": HOST, "port": port, "protocol": "http", "account": "fakesnow", "database": "SHOP", "schema": "PUBLIC"}
+        keys = {
+            "host": HOST,
+            "port": port,
+            "protocol": "http",
+            "account": "fakesnow",
+            "database": "SHOP",
+            "schema": "PUBLIC",
+        }
         keys |= {"user": "fake", "password": "snow-password"}
-        quiet = {"platform_detection_timeout_seconds": 0, "session_parameters": {"CLIENT_OUT_OF_BAND_TELEMETRY_ENABLED": False}}
+        quiet = {
+            "platform_detection_timeout_seconds": 0,
+            "session_parameters": {"CLIENT_OUT_OF_BAND_TELEMETRY_ENABLED": False},
+        }
         self.client, self.schema = snowflake.connector.connect(**keys, **quiet, network_timeout=20), unique()
         self.settings = keys | {"type": "snowflake", "request_timeout": "20s"}
 
@@ -288,9 +342,13 @@ class BigQuery(Database):
 
         kinds = {pa.int64(): "INTEGER", pa.string(): "STRING", pa.timestamp("us", "UTC"): "TIMESTAMP"}
         schema = [bigquery.SchemaField(field.name, kinds[field.type]) for field in table.schema]
-        config = bigquery.LoadJobConfig(schema=schema, source_format="PARQUET", write_disposition="WRITE_APPEND")
+        config = bigquery.LoadJobConfig(
+            schema=schema, source_format="PARQUET", write_disposition="WRITE_APPEND"
+        )
         self.client.create_dataset(self.schema, exists_ok=True)
-        self.client.load_table_from_file(io.BytesIO(parquet(table)), f"{self.schema}.{name}", job_config=config).result()
+        self.client.load_table_from_file(
+            io.BytesIO(parquet(table)), f"{self.schema}.{name}", job_config=config
+        ).result()
 
 
 def port_of(address):

@@ -12,18 +12,24 @@ import pyarrow.parquet as pq
 import pytest
 from systems import configure, parquet, toml
 from test_kinds import EXPECTED, TYPED, by_id, people
+from test_spark import CONF, cluster  # noqa: F401
 
 READERS = {
     "a.parquet": lambda data: pq.read_table(io.BytesIO(data)).to_pylist(),
     "a.avro": lambda data: list(fastavro.reader(io.BytesIO(data))),
     "a.jsonl": lambda data: [json.loads(line) for line in data.splitlines()],
     "a.csv": lambda data: list(csv.DictReader(io.StringIO(data.decode(), newline=""))),
-    "a.tsv.gz": lambda data: list(csv.DictReader(io.StringIO(gzip.decompress(data).decode(), newline=""), delimiter="\t")),
+    "a.tsv.gz": lambda data: list(
+        csv.DictReader(io.StringIO(gzip.decompress(data).decode(), newline=""), delimiter="\t")
+    ),
 }
 
 
 def delivering(project, query, *paths):
-    project.write("tables/a/t.sql", f"--| deliver = {toml([{'connection': 'it', 'path': path} for path in paths])}\n{query}")
+    project.write(
+        "tables/a/t.sql",
+        f"--| deliver = {toml([{'connection': 'it', 'path': path} for path in paths])}\n{query}",
+    )
 
 
 def sources(*paths):
@@ -33,7 +39,9 @@ def sources(*paths):
 @pytest.mark.parametrize("kind", ["disk", "azure", "s3", "gcs"])
 def test_every_format_goes_out_and_comes_back(kind, make, project, other):
     store, chance = make(kind), random.Random(6)
-    texts = ["".join(chance.choices("ab ,;\t\"'\\\n\ré🙂", k=chance.randrange(1, 9))) + "." for _ in range(200)]
+    texts = [
+        "".join(chance.choices("ab ,;\t\"'\\\n\ré🙂", k=chance.randrange(1, 9))) + "." for _ in range(200)
+    ]
     rows = [{"id": number, "text": text} for number, text in enumerate(texts)]
     paths = [f"é +&=#%20/{name}" for name in READERS]
     configure(project, store.settings)
@@ -45,7 +53,9 @@ def test_every_format_goes_out_and_comes_back(kind, make, project, other):
         assert [row | {"id": int(row["id"])} for row in read(store.get(path))] == rows
     configure(other, store.settings, sources(*paths))
     other.run()
-    assert [by_id(other.arrow(table).select(["id", "text"])) for table in sources(*paths)] == [rows] * len(paths)
+    assert [by_id(other.arrow(table).select(["id", "text"])) for table in sources(*paths)] == [rows] * len(
+        paths
+    )
 
 
 def test_values_keep_their_types_in_avro_and_their_digits_in_text(make, project, other):
@@ -53,11 +63,16 @@ def test_values_keep_their_types_in_avro_and_their_digits_in_text(make, project,
     configure(project, store.settings)
     nested = "[1, null] as list, {'a': [1.5::double]} as record, map {'k': 1} as pairs, interval '1 month 2 microseconds' as span"
     delivering(project, f"select *, {nested}, 'nan'::double as odd from ({TYPED}) order by id", *READERS)
-    project.write("tables/a/none.sql", '--| deliver = { connection = "it", path = "none.avro" }\nselect 1 as id where false')
+    project.write(
+        "tables/a/none.sql",
+        '--| deliver = { connection = "it", path = "none.avro" }\nselect 1 as id where false',
+    )
     project.run()
     more = {"list": [1, None], "record": {"a": [1.5]}, "pairs": {"k": 1}, "span": "1 month 00:00:00.000002"}
     avro = READERS["a.avro"](store.get("a.avro"))
-    assert [{name: value for name, value in row.items() if name != "odd"} for row in avro] == [row | more for row in EXPECTED]
+    assert [{name: value for name, value in row.items() if name != "odd"} for row in avro] == [
+        row | more for row in EXPECTED
+    ]
     lines = store.get("a.jsonl").decode().splitlines()
     assert '"unsigned":18446744073709551615,"ratio":0.1,"money":-12345678901234.50,' in lines[0]
     assert json.loads(lines[0]).items() >= (more | {"odd": "nan", "blank": ""}).items()
@@ -101,10 +116,14 @@ def test_parquet_goes_out_in_chunks_without_being_decoded(kind, make, project, o
 def test_parts_from_different_writers_make_one_file(make, project):
     store = make("disk")
     project.parquet("tables/raw/a/1.parquet", pa.table({"id": [1], "tags": [["x"]]}))
-    project.write("tables/raw/a/2.jsonl", '{"id": 2, "tags": ["y"]}')
+    required = pa.schema([pa.field("id", pa.int64(), nullable=False), ("tags", pa.list_(pa.string()))])
+    project.parquet("tables/raw/a/2.parquet", pa.table({"id": [2], "tags": [["y"]]}, required))
     configure(project, store.settings, {"raw.a": {"deliver": [{"connection": "it", "path": "a.parquet"}]}})
     project.run()
-    assert READERS["a.parquet"](store.get("a.parquet")) == [{"id": 1, "tags": ["x"]}, {"id": 2, "tags": ["y"]}]
+    assert READERS["a.parquet"](store.get("a.parquet")) == [
+        {"id": 1, "tags": ["x"]},
+        {"id": 2, "tags": ["y"]},
+    ]
 
 
 def test_only_new_and_changed_objects_are_downloaded(make, project):
@@ -114,7 +133,13 @@ def test_only_new_and_changed_objects_are_downloaded(make, project):
         store.mock.downloads.clear()
         return project.run()["raw.t0"], sorted(store.mock.downloads)
 
-    for name in ("in/day=1/a.csv", "in/day=2/a.csv", "in/_temporary/a.csv", "in/day=2/a.txt", "inner/day=1/a.csv"):
+    for name in (
+        "in/day=1/a.csv",
+        "in/day=2/a.csv",
+        "in/_temporary/a.csv",
+        "in/day=2/a.txt",
+        "inner/day=1/a.csv",
+    ):
         store.put(name, b"id\n1\n")
     configure(project, store.settings, sources("in/*/*.csv"))
     assert run() == ("built", ["in/day=1/a.csv", "in/day=2/a.csv"])
@@ -143,7 +168,11 @@ def test_a_folder_of_others_files_is_not_cleared(make, project):
 
 def test_the_store_keeps_its_files_in_a_bucket_and_works_through_a_cache(make, project):
     store = make("azure")
-    configure(project, store.settings, more=f'store = {{ data = "{store.settings["url"]}/shop", cache = "0.001kB" }}')
+    configure(
+        project,
+        store.settings,
+        more=f'store = {{ data = "{store.settings["url"]}/shop", cache = "0.001kB" }}',
+    )
     project.write("tables/raw/a/1.csv", "id\n1\n")
     project.write("tables/raw/notes/n.txt", "hello")
     code = """
@@ -163,3 +192,19 @@ def test_the_store_keeps_its_files_in_a_bucket_and_works_through_a_cache(make, p
     assert len(store.names()) == len(before) - 1 and unknown in store.names()
     project.run()
     assert project.rows("from b.both") == [(1, "hello"), (2, "hello")]
+
+
+def test_a_spark_cluster_reads_and_writes_the_stores_files_where_they_are_kept(make, project, cluster):  # noqa: F811
+    store = make("disk")
+    more = f'store = {{ data = {{ connection = "it", path = "shop" }}, cache = "0.001kB" }}\n[spark]\nremote = "{cluster}"\n{CONF}'
+    configure(project, store.settings, more=more)
+    project.write("tables/a/plain.sql", "select 1 as id")
+    project.write("tables/a/converted.sql", "select 1 as id, timestamp_ns '2024-01-01' as at")
+    project.run()
+    query = "select id, year(at) as year, file from (select *, input_file_name() as file from a.plain) join a.converted using (id)"
+    project.write("tables/a/joined.sql", f'--| engine = "spark"\n{query}')
+    project.run()
+    [(_, year, file)] = project.rows("from a.joined")
+    assert year == 2024 and file.startswith(f"{store.settings['url']}/shop/")
+    project.call("gc")
+    assert len(store.names()) == 3

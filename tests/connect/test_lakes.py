@@ -17,15 +17,30 @@ Z85 = "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ.-:+=^!/*?&
 def delete_rows(system, name, path, positions):
     """Commits a deletion vector, which `deltalake` reads and does not write."""
     log = system.store.root / name / "_delta_log"
-    actions = [json.loads(line) for file in sorted(log.glob("*.json")) for line in file.read_text().splitlines()]
+    actions = [
+        json.loads(line) for file in sorted(log.glob("*.json")) for line in file.read_text().splitlines()
+    ]
     add = [action["add"] for action in actions if action.get("add", {}).get("path") == path][-1]
     bitmap = struct.pack(f"<IIHHI{len(positions)}H", 12346, 1, 0, len(positions) - 1, 16, *positions)
     data, key = struct.pack("<IQI", 1681511377, 1, 0) + bitmap, uuid.uuid4()
     framed = struct.pack(">BI", 1, len(data)) + data + struct.pack(">I", zlib.crc32(data))
     system.store.put(f"{name}/deletion_vector_{key}.bin", framed)
-    encoded = "".join(Z85[word // 85**power % 85] for word in struct.unpack(">4I", key.bytes) for power in range(4, -1, -1))
-    vector = {"storageType": "u", "pathOrInlineDv": encoded, "offset": 1, "sizeInBytes": len(data), "cardinality": len(positions)}
-    remove = {"path": path, "dataChange": True, "deletionTimestamp": 1, "deletionVector": add.get("deletionVector")}
+    encoded = "".join(
+        Z85[word // 85**power % 85] for word in struct.unpack(">4I", key.bytes) for power in range(4, -1, -1)
+    )
+    vector = {
+        "storageType": "u",
+        "pathOrInlineDv": encoded,
+        "offset": 1,
+        "sizeInBytes": len(data),
+        "cardinality": len(positions),
+    }
+    remove = {
+        "path": path,
+        "dataChange": True,
+        "deletionTimestamp": 1,
+        "deletionVector": add.get("deletionVector"),
+    }
     commit = [{"remove": remove}, {"add": add | {"deletionVector": vector}}]
     (log / f"{system.open(name).version() + 1:020}.json").write_text("\n".join(map(json.dumps, commit)))
 
@@ -34,7 +49,11 @@ def delete_rows(system, name, path, positions):
 def test_delta_is_read_with_its_deletion_vectors_partitions_and_column_mapping(mapping, make, project):
     system = make("delta on disk")
     rows = [
-        {"id": number, "part": ["a/b é%20?", None][number % 2], "deep": {"items": [{"x": number}, None]} if number else None}
+        {
+            "id": number,
+            "part": ["a/b é%20?", None][number % 2],
+            "deep": {"items": [{"x": number}, None]} if number else None,
+        }
         for number in range(8)
     ]
     features = {"delta.columnMapping.mode": mapping, "delta.enableDeletionVectors": "true"}
@@ -43,7 +62,11 @@ def test_delta_is_read_with_its_deletion_vectors_partitions_and_column_mapping(m
     project.run()
     assert by_id(project.arrow("raw.t")) == rows
     commit = map(json.loads, system.store.get(f"t/_delta_log/{0:020}.json").splitlines())
-    [path] = [action["add"]["path"] for action in commit if any(action.get("add", {}).get("partitionValues", {}).values())]
+    [path] = [
+        action["add"]["path"]
+        for action in commit
+        if any(action.get("add", {}).get("partitionValues", {}).values())
+    ]
     for positions, left in [([1], [0, 1, 3, 4, 5, 6, 7]), ([1, 2], [0, 1, 3, 5, 6, 7])]:
         delete_rows(system, "t", path, positions)
         assert project.run() == {"raw.t": "built"}
@@ -68,7 +91,9 @@ def test_a_lake_is_read_only_where_it_changed(kind, make, project, tmp_path):
     if kind == "iceberg sql":
         system.open("t").update_schema().rename_column("name", "title").commit()
     else:
-        write_deltalake(system.open("t"), pa.table({"id": [5], "title": ["n5"]}), mode="append", schema_mode="merge")
+        write_deltalake(
+            system.open("t"), pa.table({"id": [5], "title": ["n5"]}), mode="append", schema_mode="merge"
+        )
     project.run()
     assert by_id(project.arrow("raw.t")) == by_id(system.read("t"))
 
@@ -77,8 +102,16 @@ def test_a_lake_is_read_only_where_it_changed(kind, make, project, tmp_path):
 def test_nested_values_survive_and_nanoseconds_are_refused(kind, make, project, other):
     system = make(kind)
     configure(project, system.settings, {"raw.t": {"deliver": [system.target("t")]}})
-    kinds = {"id": pa.int64(), "list": pa.list_(pa.uint8()), "pairs": pa.map_(pa.string(), pa.int64()), "at": pa.timestamp("ns")}
-    rows = [{"id": 1, "list": [255, None], "pairs": [("k", 1)], "at": None}, {"id": 2, "list": None, "pairs": None, "at": None}]
+    kinds = {
+        "id": pa.int64(),
+        "list": pa.list_(pa.uint8()),
+        "pairs": pa.map_(pa.string(), pa.int64()),
+        "at": pa.timestamp("ns"),
+    }
+    rows = [
+        {"id": 1, "list": [255, None], "pairs": [("k", 1)], "at": None},
+        {"id": 2, "list": None, "pairs": None, "at": None},
+    ]
     project.parquet("tables/raw/t/1.parquet", pa.Table.from_pylist(rows, pa.schema(kinds)))
     project.run()
     project.parquet("tables/raw/t/2.parquet", pa.Table.from_pylist([{"id": 3, "at": 1001}], pa.schema(kinds)))

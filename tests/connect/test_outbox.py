@@ -20,7 +20,9 @@ class Events:
         key = next(key for key in ("port", "uri", "endpoint") if key in settings)
         port = settings[key] if key == "port" else port_of(settings[key])
         self.proxy = Proxy(port)
-        settings[key] = self.proxy.port if key == "port" else settings[key].replace(str(port), str(self.proxy.port))
+        settings[key] = (
+            self.proxy.port if key == "port" else settings[key].replace(str(port), str(self.proxy.port))
+        )
         configure(project, settings, {"raw.events": {"deliver": [system.target("events")]}})
         self._numbers = itertools.count(1)
 
@@ -116,7 +118,9 @@ def test_after_an_outage_versions_arrive_in_order_though_gc_has_run(events, proj
     execute(f"create table {schema}.arrivals (turn serial, id bigint)")
     note = f"begin insert into {schema}.arrivals (id) values (new.id); return new; end"
     execute(f"create function {schema}.note() returns trigger language plpgsql as $$ {note} $$")
-    execute(f"create trigger note after insert on {schema}.events for each row execute function {schema}.note()")
+    execute(
+        f"create trigger note after insert on {schema}.events for each row execute function {schema}.note()"
+    )
 
     table.proxy.before = lambda chunk: False
     for change in (table.grow, table.rewrite, table.grow):
@@ -129,7 +133,11 @@ def test_after_an_outage_versions_arrive_in_order_though_gc_has_run(events, proj
     project.call("gc", "--keep", "0s")
 
     table.proxy.before = lambda chunk: True
-    assert [entry["action"] for entry in project.json("run")["deliveries"]] == ["appended", "replaced", "appended"]
+    assert [entry["action"] for entry in project.json("run")["deliveries"]] == [
+        "appended",
+        "replaced",
+        "appended",
+    ]
     assert execute(f"select id from {schema}.arrivals order by turn").fetchall() == [(2,), (2,), (3,), (4,)]
     assert project.json("deliveries") == []
 
@@ -140,7 +148,9 @@ def test_readers_of_postgres_never_see_half_a_table(make, project):
     target = f'{{ connection = "it", table = "{system.schema}.t" }}'
     project.write("tables/a/t.sql", f"--| deliver = [{target}]\nselect {{{{ n }}}} as n from range(50000)")
     project.run()
-    system.execute(f"create view {system.schema}.summary as select min(n), max(n), count(*) from {system.schema}.t")
+    system.execute(
+        f"create view {system.schema}.summary as select min(n), max(n), count(*) from {system.schema}.t"
+    )
 
     def watch():
         while not is_done.is_set():
@@ -201,7 +211,9 @@ def test_a_dated_path_is_fixed_by_the_commit(make, project):
 def test_only_main_delivers_and_only_in_the_environment_that_published(make, project):
     store = make("disk")
     sources = {"raw.a": {"deliver": [{"connection": "it", "path": "a.csv"}]}}
-    configure(project, {"url": f"{store.root}/dev"}, sources, f'env.prod.connections.it.url = "{store.root}/prod"')
+    configure(
+        project, {"url": f"{store.root}/dev"}, sources, f'env.prod.connections.it.url = "{store.root}/prod"'
+    )
     project.write("tables/raw/a.csv", "id\n1\n")
     project.run("--branch", "try")
     assert (store.names(), project.json("deliveries")) == ([], [])
@@ -219,7 +231,11 @@ def test_a_new_target_or_place_gets_the_current_version_and_a_restore_is_deliver
         project.write(f"tables/raw/a/{name}.csv", f"id\n{name}\n")
         project.run()
     for place in ("here", "there"):
-        configure(project, {"url": f"{store.root}/{place}"}, {"raw.a": {"deliver": {"connection": "it", "path": "a.csv"}}})
+        configure(
+            project,
+            {"url": f"{store.root}/{place}"},
+            {"raw.a": {"deliver": {"connection": "it", "path": "a.csv"}}},
+        )
         report = project.json("run")
         assert (report["commit"], store.get(f"{place}/a.csv")) == (None, b"id\n1\n2\n")
     project.call("restore", "raw.a@HEAD~1")

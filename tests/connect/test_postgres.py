@@ -24,7 +24,10 @@ def test_its_types_arrive_exactly(system, project):
         "0.123456789012345678901::numeric": ("decimal(38,21)", "0.123456789012345678901"),
         "'00000000-0000-0000-0000-000000000001'::uuid": ("uuid", "00000000-0000-0000-0000-000000000001"),
         "'{\"a\": 1.10}'::jsonb": ("json", '{"a": 1.10}'),
-        "interval '-14 months 3 days -04:05:06.000007'": ("interval", "-1 year -2 months 3 days -04:05:06.000007"),
+        "interval '-14 months 3 days -04:05:06.000007'": (
+            "interval",
+            "-1 year -2 months 3 days -04:05:06.000007",
+        ),
         "'sad'::mood": ("text", "sad"),
         "'10.0.0.0/8'::cidr": ("text", "10.0.0.0/8"),
         "array[1, null]": ("list<int32>", "[1, NULL]"),
@@ -33,7 +36,9 @@ def test_its_types_arrive_exactly(system, project):
         "'nan'::float4": ("float32", "nan"),
     }
     system.execute("create type mood as enum ('sad')")
-    system.execute(f"create table t as select {', '.join(f'{sql} as c{at}' for at, sql in enumerate(columns))}")
+    system.execute(
+        f"create table t as select {', '.join(f'{sql} as c{at}' for at, sql in enumerate(columns))}"
+    )
     system.execute("insert into t default values")
     configure(project, system.settings, {"raw.t": {"connection": "it", "table": "t"}})
     project.run()
@@ -43,8 +48,15 @@ def test_its_types_arrive_exactly(system, project):
 
 
 def test_values_that_cannot_be_stored_are_named(system, project):
-    refused = {"'infinity'::timestamptz": "infinity", "'nan'::numeric": "NaN", "array[[1], [2]]": "{{1},{2}}", "1e40": "1" + "0" * 40}
-    queries = {f"raw.t{at}": {"connection": "it", "query": f"select {sql} as odd"} for at, sql in enumerate(refused)}
+    refused = {
+        "'infinity'::timestamptz": "infinity",
+        "'nan'::numeric": "NaN",
+        "array[[1], [2]]": "{{1},{2}}",
+        "1e40": "1" + "0" * 40,
+    }
+    queries = {
+        f"raw.t{at}": {"connection": "it", "query": f"select {sql} as odd"} for at, sql in enumerate(refused)
+    }
     configure(project, system.settings, queries)
     for step, value in zip(project.json("run", code=1)["steps"], refused.values(), strict=True):
         assert "column `odd`" in step["error"]["message"] and value in step["error"]["message"]
@@ -60,7 +72,7 @@ def test_our_types_arrive_exactly(system, project):
     key = uuid.uuid4()
     columns = {
         f"'{key}'::uuid": key,
-        "'{\"b\": 1, \"a\": 2}'::json": {"b": 1, "a": 2},
+        '\'{"b": 1, "a": 2}\'::json': {"b": 1, "a": 2},
         "interval '2 days 3 microseconds'": dt.timedelta(2, 0, 3),
         "['a', null]": ["a", None],
         "[[1], []]": [[1], []],
@@ -73,7 +85,10 @@ def test_our_types_arrive_exactly(system, project):
     configure(project, system.settings)
     project.write("tables/a/t.sql", f"--| deliver = {toml(system.target('t'))}\n{query}")
     project.run()
-    assert system.execute("select * from t order by c0").fetchall() == [tuple(columns.values()), (None,) * len(columns)]
+    assert system.execute("select * from t order by c0").fetchall() == [
+        tuple(columns.values()),
+        (None,) * len(columns),
+    ]
 
 
 def test_any_decimal_goes_there_and_back(system, project, other):
@@ -83,7 +98,10 @@ def test_any_decimal_goes_there_and_back(system, project, other):
         return chance.choice("+-") + "".join(chance.choices("0001239", k=chance.randint(1, most)))
 
     kinds = [(38, 0), (38, 38), (38, 17), (18, 3), (9, 9), (5, 1), (4, 0)]
-    columns = {f"d{p}_{s}": pa.array([Decimal(f"{digits(p)}e-{s}") for _ in range(500)], pa.decimal128(p, s)) for p, s in kinds}
+    columns = {
+        f"d{p}_{s}": pa.array([Decimal(f"{digits(p)}e-{s}") for _ in range(500)], pa.decimal128(p, s))
+        for p, s in kinds
+    }
     project.parquet("tables/raw/t.parquet", table := pa.table(columns))
     configure(project, system.settings, {"raw.t": {"deliver": system.target("t")}})
     project.run()
@@ -94,7 +112,7 @@ def test_any_decimal_goes_there_and_back(system, project, other):
 
 
 def test_names_stay_names(system, project, other):
-    name, column = 'x"; drop table victim; --\\\'', 'a"b\'; --'
+    name, column = "x\"; drop table victim; --\\'", "a\"b'; --"
     locator = {"connection": "it", "table": '"' + name.replace('"', '""') + '"'}
     system.execute("create table victim ()")
     configure(project, system.settings, {"raw.t": {"deliver": locator}})
@@ -122,5 +140,9 @@ def test_a_cursor_starts_over_for_a_new_column_and_moves_only_with_a_commit(syst
 
 
 def test_a_step_timeout_stops_a_slow_query(system, project):
-    configure(project, system.settings, {"raw.t": {"connection": "it", "query": "select pg_sleep(600)", "timeout": "1s"}})
+    configure(
+        project,
+        system.settings,
+        {"raw.t": {"connection": "it", "query": "select pg_sleep(600)", "timeout": "1s"}},
+    )
     assert "timed out" in project.error()

@@ -88,10 +88,11 @@ impl Reader<'_> {
 
     fn survey_parquet(&self, session: &Session, file: &SourceFile) -> Result<(Columns, Rows)> {
         let path = match tablemill_model::source::is_gzipped(&file.name) {
-            _ if file.format == Format::Avro => avro::as_parquet(self, file, session.limit())?,
             true => self.copy(&mut bytes::open(&file.path)?, session.limit())?,
             false => file.path.clone(),
         };
+        let path =
+            if file.format == Format::Avro { avro::as_parquet(self, &path, session.limit())? } else { path };
         let footer = Footer::read(&path)?;
         let mut columns = Columns::default();
         for column in footer.schema.iter() {

@@ -9,7 +9,7 @@ use tablemill_model::{Blob, Contents, Error, Limit, Part, Result, digest};
 use crate::{Store, WriteLock, new_id};
 
 /// Inside the data folder, so that keeping a file is a rename.
-pub(crate) const SCRATCH: &str = "tmp-tablemill";
+pub const SCRATCH: &str = "tmp-tablemill";
 
 /// A folder for files that are not part of the store yet. It is removed when dropped.
 #[derive(Debug)]

@@ -34,7 +34,7 @@ use catalog::Queries;
 pub use branches::Branch;
 pub use catalog::FORMAT_VERSION;
 pub use commits::{Change, Commit, NewBuild, NewCommit, TableVersion};
-pub use files::{Scratch, digest_file};
+pub use files::{SCRATCH, Scratch, digest_file};
 pub use gc::Collected;
 pub use locks::{ReadLock, WriteLock};
 pub use outbox::{Owed, Promise};

@@ -10,7 +10,7 @@ use std::time::SystemTime;
 use tablemill_model::{Contents, Result};
 
 use crate::catalog::{Json, Queries};
-use crate::{Store, WriteLock};
+use crate::{SCRATCH, Store, WriteLock};
 
 /// Names are those that the catalog has.
 pub trait Remote: std::fmt::Debug + Send + Sync {
@@ -90,7 +90,7 @@ impl Store {
         Ok(readers.file().unlock()?)
     }
 
-    /// The remote files of versions that are not `needed`, with their sizes. Files that the catalog has never
+    /// The remote scratch files, and those of versions that are not `needed`, with their sizes. Files that the catalog has never
     /// named are left, since a copy of the catalog that is still in use may have written them.
     pub(crate) fn remote_garbage(
         &self,
@@ -102,7 +102,9 @@ impl Store {
         })?;
         let known: HashSet<&str> = all.iter().flat_map(|contents| contents.0.paths()).collect();
         let mut files = remote.list("")?;
-        files.retain(|(name, _)| known.contains(name.as_str()) && !needed.contains(name));
+        files.retain(|(name, _)| {
+            name.starts_with(SCRATCH) || known.contains(name.as_str()) && !needed.contains(name)
+        });
         Ok(files)
     }
 }

@@ -46,7 +46,9 @@ def start(settings: dict[str, Any], folder: Path | None) -> Any:
             print(f"`{key}` is fixed when the cluster starts, so the project's value is not used")
     probe = Path(settings["probe"])
     if not _proven:
-        _prove_shared(session, probe / uuid.uuid4().hex)
+        probe.mkdir(parents=True, exist_ok=True)
+        if not settings["store"]:
+            _prove_shared(session, probe / uuid.uuid4().hex)
         _proven.append(probe)
     session.addArtifacts(str(_project_code(probe, folder)), pyfile=True)
     return session
@@ -69,9 +71,7 @@ def _prove_shared(session: Any, folder: Path) -> None:
     except PySparkException:
         back = []
     if back != [folder.name] * _PROBE_FILES:
-        hint = (
-            "mount one shared folder at the same path here and on every node, and name it in `[store] data`"
-        )
+        hint = "name in `[store] data` an object store, or a folder that is mounted at the same path here and on every node"
         raise refusal(
             f"the Spark cluster cannot read and write the store's files in `{folder.parents[4]}`", hint
         )

@@ -21,7 +21,11 @@ _PLAIN = {
 
 def exact_path(path: str | Path) -> str:
     """For reading, since Hadoop takes some characters for a pattern."""
-    return "file:" + re.sub(r"([\\*?\[\]{}])", r"\\\1", str(path))
+    return _exact(f"file:{path}")
+
+
+def _exact(url: str) -> str:
+    return re.sub(r"([\\*?\[\]{}])", r"\\\1", url)
 
 
 def read(handed: Handed, *, eager: bool = False) -> Any:
@@ -31,7 +35,7 @@ def read(handed: Handed, *, eager: bool = False) -> Any:
 
     arrow = pa.ipc.open_stream(bytes.fromhex(handed["arrow_schema"])).schema
     reader = spark.read.schema(from_arrow_schema(arrow, prefer_timestamp_ntz=True))
-    frame = reader.parquet(*map(exact_path, handed["files"]))
+    frame = reader.parquet(*map(exact_path, handed["files"]), *map(_exact, handed["urls"] or []))
     return frame.localCheckpoint() if eager else frame
 
 
@@ -49,6 +53,10 @@ def write(frame: Any, folder: Path) -> dict[str, Any]:
         for field in fields
         if "interval" in field.dataType.simpleString()
     }
+    if store := session.SETTINGS.get("store"):
+        frame.write.parquet(f"{store}/tmp-tablemill/{folder.parent.name}/{folder.name}")
+        # The engine looks there for a folder that is not here.
+        return {"files": [str(folder)], "types": intervals}
     frame.write.parquet(f"file:{folder}")
     return {"files": sorted(str(path) for path in folder.glob("*.parquet")), "types": intervals}
 

@@ -24,7 +24,9 @@ _AT_ONCE = 4
 def read_files(files: list[str], schema: str) -> pa.RecordBatchReader:
     """Streams Parquet files. `schema` is an Arrow stream without rows, in hexadecimal."""
     target = pa.ipc.open_stream(bytes.fromhex(schema)).schema
-    batches = (batch.cast(target) for file in files for batch in pq.ParquetFile(file).iter_batches(BATCH_ROWS))
+    batches = (
+        batch.cast(target) for file in files for batch in pq.ParquetFile(file).iter_batches(BATCH_ROWS)
+    )
     return pa.RecordBatchReader.from_batches(target, batches)
 
 

@@ -32,7 +32,9 @@ def _credentials(place: Place) -> Any:
 
 def _client(place: Place) -> bigquery.Client:
     options = {"api_endpoint": place["endpoint"]} if place["endpoint"] else None
-    return bigquery.Client(place["project"], _credentials(place), location=place["location"], client_options=options)
+    return bigquery.Client(
+        place["project"], _credentials(place), location=place["location"], client_options=options
+    )
 
 
 def _storage_client(place: Place) -> Any:
@@ -84,7 +86,9 @@ def fetch(place: Place, query: str, whole: bool, path: str) -> None:
 def _typed(field: pa.Field, declared: bigquery.SchemaField) -> pa.Field:
     """Decimals arrive with the most digits that their type can have, and not those that the column has."""
     is_narrower = pa.types.is_decimal(field.type) and declared.precision and declared.precision <= 38
-    return pa.field(field.name, pa.decimal128(declared.precision, declared.scale or 0) if is_narrower else field.type)
+    return pa.field(
+        field.name, pa.decimal128(declared.precision, declared.scale or 0) if is_narrower else field.type
+    )
 
 
 def inspect(place: Place) -> dict[str, Any] | None:

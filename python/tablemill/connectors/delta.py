@@ -10,12 +10,27 @@ import pyarrow.parquet as pq
 from deltalake import CommitProperties, DeltaTable, Transaction, write_deltalake
 from deltalake.exceptions import TableNotFoundError
 from deltalake.fs import DeltaStorageHandler
-from pyarrow.fs import PyFileSystem
+from pyarrow.fs import FileSelector, PyFileSystem
 
 from tablemill._errors import refusal
-from tablemill.connectors import BATCH_ROWS, MARK, Place, Wanted, read_files, save_each, without_cloud_variables
+from tablemill.connectors import (
+    BATCH_ROWS,
+    MARK,
+    Place,
+    Wanted,
+    read_files,
+    save_each,
+    without_cloud_variables,
+)
 
-_READABLE = {"columnMapping", "deletionVectors", "timestampNtz", "typeWidening", "v2Checkpoint", "vacuumProtocolCheck"}
+_READABLE = {
+    "columnMapping",
+    "deletionVectors",
+    "timestampNtz",
+    "typeWidening",
+    "v2Checkpoint",
+    "vacuumProtocolCheck",
+}
 # Commits that leave the rows as they are.
 _UPKEEP = {"OPTIMIZE", "VACUUM START", "VACUUM END", "SET TBLPROPERTIES"}
 
@@ -42,7 +57,9 @@ def list_files(place: Place) -> dict[str, Any]:
     table = _open(place)
     if unknown := set(table.protocol().reader_features or []) - _READABLE:
         features = ", ".join(sorted(unknown))
-        raise refusal(f"the Delta table uses {features}, which cannot be read", "copy it to a table without that")
+        raise refusal(
+            f"the Delta table uses {features}, which cannot be read", "copy it to a table without that"
+        )
     return {
         "version": table.version(),
         "shape": f"{table.metadata().id} {table.schema().to_json()}",
@@ -62,12 +79,16 @@ def fetch(place: Place, version: int, files: Wanted) -> None:
     masks = _masks(table, [path for path, _ in files if path and actions[path].get("deletion_vector")])
 
     def read(path: str) -> Iterator[pa.RecordBatch]:
-        file = pq.ParquetFile(storage.open_input_file(path), coerce_int96_timestamp_unit="us", pre_buffer=True)
+        file = pq.ParquetFile(
+            storage.open_input_file(path), coerce_int96_timestamp_unit="us", pre_buffer=True
+        )
         partition, start = actions[path].get("partition") or {}, 0
         for batch in file.iter_batches(BATCH_ROWS):
             stored = _columns(batch.to_struct_array(), fields, list(schema), mapping)
             columns = [
-                pa.repeat(pa.scalar(partition[field.name], field.type), len(batch)) if field.name in partition else column
+                pa.repeat(pa.scalar(partition[field.name], field.type), len(batch))
+                if field.name in partition
+                else column
                 for field, column in zip(schema, stored, strict=True)
             ]
             rows = pa.RecordBatch.from_arrays(columns, schema=schema)
@@ -87,11 +108,16 @@ def _masks(table: DeltaTable, paths: list[str]) -> dict[str, pa.Array]:
         return {}
     vectors = pa.table(table.deletion_vectors())
     root = unquote(table.table_uri).rstrip("/")
-    found = {unquote(uri.as_py()).removeprefix(f"{root}/"): mask.values for uri, mask in zip(*vectors.columns, strict=True)}
+    found = {
+        unquote(uri.as_py()).removeprefix(f"{root}/"): mask.values
+        for uri, mask in zip(*vectors.columns, strict=True)
+    }
     return {path: found[path] for path in paths}
 
 
-def _columns(stored: pa.StructArray, fields: list[Any], wanted: list[pa.Field], mapping: str) -> list[pa.Array]:
+def _columns(
+    stored: pa.StructArray, fields: list[Any], wanted: list[pa.Field], mapping: str
+) -> list[pa.Array]:
     """The table's columns, or a struct's fields, from a file that may name them otherwise or lack some."""
     positions: dict[Any, int] = {}
     for position, field in enumerate(stored.type):
@@ -113,7 +139,9 @@ def _values(stored: pa.Array, described: Any, kind: pa.DataType, mapping: str) -
         return stored.cast(kind)
     nulls = stored.is_null()
     if described["type"] == "struct":
-        return pa.StructArray.from_arrays(_columns(stored, described["fields"], list(kind), mapping), fields=list(kind), mask=nulls)
+        return pa.StructArray.from_arrays(
+            _columns(stored, described["fields"], list(kind), mapping), fields=list(kind), mask=nulls
+        )
     if described["type"] == "array":
         items = _values(stored.values, described["elementType"], kind.value_type, mapping)
         return pa.ListArray.from_arrays(stored.offsets.cast(pa.int32()), items, type=kind, mask=nulls)
@@ -149,4 +177,7 @@ def write(place: Place, files: list[str], schema: str, append: bool, mark: str) 
 
 @without_cloud_variables()
 def remove(place: Place) -> None:
-    DeltaStorageHandler(place["url"], place["options"]).delete_root_dir_contents()
+    storage = PyFileSystem(DeltaStorageHandler(place["url"], place["options"]))
+    for file in storage.get_file_info(FileSelector("", recursive=True)):
+        if file.is_file:
+            storage.delete_file(file.path)

@@ -18,7 +18,13 @@ from tablemill.connectors import MARK, Place, Wanted, read_files, save_each
 _CREDENTIALS = {
     "s3": ["s3.access-key-id", "client.access-key-id", "s3.signer", "s3.anonymous"],
     "gs": ["gcs.oauth2.token"],
-    "abfs": ["adls.account-key", "adls.sas-token", "adls.client-secret", "adls.connection-string", "adls.token"],
+    "abfs": [
+        "adls.account-key",
+        "adls.sas-token",
+        "adls.client-secret",
+        "adls.connection-string",
+        "adls.token",
+    ],
 }
 # It holds a whole data file in memory as it writes.
 _NEW_TABLE = {"write.target-file-size-bytes": str(128 << 20)}
@@ -73,7 +79,10 @@ def reach(place: Place) -> None:
 def list_files(place: Place) -> dict[str, Any]:
     table = _open(place)
     snapshot = current.snapshot_id if (current := table.current_snapshot()) else None
-    deletes = {path: sorted(file.file_path for file in task.delete_files) for path, task in _tasks(table, snapshot).items()}
+    deletes = {
+        path: sorted(file.file_path for file in task.delete_files)
+        for path, task in _tasks(table, snapshot).items()
+    }
     return {
         "version": [snapshot, table.schema().schema_id],
         "shape": f"{table.metadata.table_uuid} {table.schema().model_dump_json()}",
@@ -101,7 +110,7 @@ def inspect(place: Place) -> dict[str, Any] | None:
     # Compaction leaves the rows as they are.
     while snapshot and snapshot.summary and snapshot.summary.operation.value == "replace":
         snapshot = table.snapshot_by_id(snapshot.parent_snapshot_id or 0)
-    return {"mark": snapshot and snapshot.summary and snapshot.summary[_PROPERTY] or ""}
+    return {"mark": (snapshot and snapshot.summary and snapshot.summary[_PROPERTY]) or ""}
 
 
 def write(place: Place, files: list[str], schema: str, append: bool, mark: str) -> None:
@@ -110,14 +119,18 @@ def write(place: Place, files: list[str], schema: str, append: bool, mark: str) 
         if not catalog.namespace_exists(name[:-1]):
             catalog.create_namespace_if_not_exists(name[:-1])
         properties = _NEW_TABLE | {_PROPERTY: "true"}
-        transaction: Transaction = catalog.create_table_transaction(name, rows.schema, place["location"], properties=properties)
+        transaction: Transaction = catalog.create_table_transaction(
+            name, rows.schema, place["location"], properties=properties
+        )
         _require_credentials(place, transaction.table_metadata.location, transaction._table.io.properties)
     else:
         transaction = table.transaction().set_properties({_PROPERTY: "true"})
         if not append:
             _empty(transaction, rows.schema)
     # It streams only into a table that has no partitions.
-    transaction.append(rows if transaction.table_metadata.spec().is_unpartitioned() else rows.read_all(), {_PROPERTY: mark})
+    transaction.append(
+        rows if transaction.table_metadata.spec().is_unpartitioned() else rows.read_all(), {_PROPERTY: mark}
+    )
     transaction.commit_transaction()
 
 
@@ -126,7 +139,9 @@ def _empty(transaction: Transaction, schema: pa.Schema) -> None:
     with warnings.catch_warnings(action="ignore"):
         transaction.delete(AlwaysTrue())
     wanted = Catalog._convert_schema_if_needed(schema)
-    kinds = {field.name: schema_to_pyarrow(field.field_type, include_field_ids=False) for field in wanted.fields}
+    kinds = {
+        field.name: schema_to_pyarrow(field.field_type, include_field_ids=False) for field in wanted.fields
+    }
     with transaction.update_schema(allow_incompatible_changes=True) as update:
         for field in transaction.table_metadata.schema().fields:
             if kinds.get(field.name) != schema_to_pyarrow(field.field_type, include_field_ids=False):

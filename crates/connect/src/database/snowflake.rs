@@ -10,7 +10,7 @@ use tablemill_duck::relation::scan;
 use tablemill_model::external::Address;
 use tablemill_model::sql_text::{identifier, literal};
 use tablemill_model::text::joined;
-use tablemill_model::{Error, Result, Schema, Type};
+use tablemill_model::{Error, Result, Schema, Type, digest};
 
 use super::adbc::Adbc;
 use super::{Quoting, comment, commented, spelled, subquery, whole};
@@ -49,9 +49,8 @@ const SIGN_INS: [(&str, &str); 4] = [
 ];
 
 const QUOTING: Quoting = Quoting { name: identifier, text };
-/// Both last only as long as the session.
+/// It lasts only as long as the session.
 const STAGE: &str = "TABLEMILL_STAGE";
-const INCOMING: &str = "TABLEMILL_INCOMING";
 
 pub(crate) fn keys() -> Vec<&'static str> {
     OPTIONS.map(|(key, _)| key).to_vec()
@@ -226,14 +225,17 @@ impl Table for Snowflake<'_> {
             self.database.execute("commit")?;
             return self.database.execute(&format!("comment on table {table} is {mark}"));
         }
+        // Named after the table, so that a retry clears up after a crash.
+        let incoming = format!("TABLEMILL_INCOMING_{}", digest::of_bytes(&table).to_uppercase());
         self.database.execute(&format!(
-            "create or replace temporary table {INCOMING} ({})",
+            "create or replace transient table {incoming} ({})",
             definitions(&rows.schema)
         ))?;
-        self.copy_into(INCOMING, load.total)?;
-        self.database.execute(&format!(
-            "create or replace table {table} copy grants comment = {mark} as select * from {INCOMING}"
-        ))
+        let replace = format!(
+            "create or replace table {table} copy grants comment = {mark} as select * from {incoming}"
+        );
+        let replaced = self.copy_into(&incoming, load.total).and_then(|()| self.database.execute(&replace));
+        replaced.and(self.database.execute(&format!("drop table {incoming}")))
     }
 
     fn remove(&mut self) -> Result<()> {

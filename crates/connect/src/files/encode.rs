@@ -82,8 +82,9 @@ fn avro(rows: &Rows, sink: Sink, services: &dyn Services) -> Result<()> {
         ))
         .hint("rename it to letters, digits and `_`, with no digit first"));
     }
+    // Every reader has this codec.
     let start = |schema, sink| {
-        let builder = WriterBuilder::new(schema).with_compression(Some(CompressionCodec::Snappy));
+        let builder = WriterBuilder::new(schema).with_compression(Some(CompressionCodec::Deflate));
         builder.build::<_, AvroOcfFormat>(sink).map_err(outside)
     };
     let (mut unused, mut writer) = (Some(sink), None);

@@ -100,6 +100,30 @@ pub(crate) fn copy(file: &Path, sink: &mut dyn Write) -> Result<()> {
     Ok(std::io::copy(&mut source, sink).map(drop)?)
 }
 
+impl Connection {
+    /// Its `url`, as Hadoop's file systems spell it.
+    pub fn hadoop_url(&self) -> Result<String> {
+        let (provider, url) = match Url::parse(&self.url()?, &self.root)? {
+            Url::Local(root) => return Ok(format!("file:{}", root.display())),
+            Url::Cloud(provider, url) => (provider, url),
+        };
+        let (bucket, folder) =
+            (url.authority(), percent_encoding::percent_decode_str(url.path()).decode_utf8_lossy());
+        Ok(match provider {
+            Provider::S3 => format!("s3a://{bucket}{folder}"),
+            Provider::Google => format!("gs://{bucket}{folder}"),
+            Provider::Azure if bucket.contains('@') => format!("abfss://{bucket}{folder}"),
+            Provider::Azure => {
+                let account = options_of(self, provider, &[])?.remove("azure_storage_account_name");
+                format!(
+                    "abfss://{bucket}@{}.dfs.core.windows.net{folder}",
+                    account.map_or_else(|| self.require("account_name"), Ok)?
+                )
+            }
+        })
+    }
+}
+
 /// The URL of `path` below a connection, and the options with which `deltalake` signs in to it.
 pub(crate) fn locate(connection: &Connection, path: &str) -> Result<(String, Options)> {
     Ok(match Url::parse(&connection.url()?, &connection.root)? {
@@ -114,4 +138,28 @@ pub(crate) fn locate(connection: &Connection, path: &str) -> Result<(String, Opt
             (url.into(), options::signed_in(connection, provider)?)
         }
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_cluster_is_given_urls_in_its_own_spelling() {
+        let spellings = [
+            ("s3://lake/a b/", "s3a://lake/a b/x"),
+            ("gs://lake", "gs://lake/x"),
+            ("az://lake/hr", "abfss://lake@acme.dfs.core.windows.net/hr/x"),
+            ("abfss://lake@other.dfs.core.windows.net", "abfss://lake@other.dfs.core.windows.net/x"),
+            ("shared", "file:/project/shared/x"),
+        ];
+        for (url, expected) in spellings {
+            let (mut connections, settings) =
+                (crate::Connections::default(), json!({ "url": url, "account_name": "acme" }));
+            connections.add("it", &settings, Path::new("/project"), &|_| Default::default()).unwrap();
+            assert_eq!(connections.get("it").unwrap().below("x").hadoop_url().unwrap(), expected);
+        }
+    }
 }

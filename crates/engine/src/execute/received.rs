@@ -1,6 +1,6 @@
 //! The files that a worker wrote for one output, as contents for the store.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use tablemill_duck::footer::Footer;
 use tablemill_model::widen::widen;
@@ -17,11 +17,18 @@ const MAX_LEVELS: usize = 10_000;
 pub(super) fn contents(
     job: &Job,
     table: &TableName,
-    written: Written,
+    mut written: Written,
     folder: &Path,
     limit: &Limit,
 ) -> Result<Option<Contents>> {
     let context = job.context();
+    if written.files.iter().any(|path| !path.exists())
+        && let Some(exchange) = context.exchange()?
+    {
+        let local =
+            |path: &PathBuf| if path.exists() { Ok(vec![path.clone()]) } else { exchange.collect(path) };
+        written.files = written.files.iter().map(local).collect::<Result<Vec<_>>>()?.concat();
+    }
     Ok(Some(match written.shape {
         None => return Ok(None),
         // A generator that yields nothing has no rows, and the columns that the table had.

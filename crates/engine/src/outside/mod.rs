@@ -1,6 +1,7 @@
 //! The engine's side of other systems: deliveries, checks of connections, and a store in an object store.
 
 mod bucket;
+mod cluster;
 mod deliver;
 mod leaks;
 

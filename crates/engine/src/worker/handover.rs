@@ -50,6 +50,8 @@ impl Handed {
             }
         }
         context.store.fetch(contents.blobs.iter().map(|blob| (blob.path.as_str(), blob.bytes)))?;
+        let exchange = if form == Form::Spark { context.exchange()? } else { None };
+        let urls = exchange.map(|exchange| exchange.offer(&contents.parts)).transpose()?;
         let file =
             |name: String, path: &str, bytes: u64| NamedFile { name, path: context.store.path(path), bytes };
         let blobs = match form {
@@ -69,7 +71,8 @@ impl Handed {
             form,
             shape,
             whole: true,
-            files: context.fetched(&contents.parts)?,
+            files: if urls.is_some() { Vec::new() } else { context.fetched(&contents.parts)? },
+            urls,
             blobs,
             lasting: contents.paths().all(|path| context.store.is_settled(path)),
             rows: contents.rows(),

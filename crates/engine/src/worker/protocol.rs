@@ -68,6 +68,8 @@ pub struct Handed {
     /// False where `@NEW` gives only added rows.
     pub whole: bool,
     pub files: Vec<PathBuf>,
+    /// For a Spark cluster that reads the store's object store, in place of `files`.
+    pub urls: Option<Vec<String>>,
     /// For the forms `files` and `object`, in place of `files`.
     pub blobs: Vec<NamedFile>,
     /// Whether the files are the store's own, and outlast the operation.

@@ -47,7 +47,7 @@ pub(super) fn command(context: &Context, runtime: Runtime) -> Result<Command> {
     };
     // R and PySpark read a time without a zone by the machine's, which would shift it.
     command.envs((runtime != Runtime::Python).then_some(("TZ", "UTC")));
-    let spark = spark_settings(context);
+    let spark = spark_settings(context)?;
     command.env("TABLEMILL_SPARK", if runtime.is_r() { r_expression(&spark) } else { spark.to_string() });
     command.current_dir(root);
     Ok(command)
@@ -99,7 +99,7 @@ pub(super) fn r_expression(value: &Value) -> String {
 }
 
 /// Spark's settings: those that keep values intact, those for one machine, then the project's own.
-fn spark_settings(context: &Context) -> Value {
+fn spark_settings(context: &Context) -> Result<Value> {
     let given = &context.workspace.config.spark;
     let exact = [
         ("spark.sql.session.timeZone", "UTC"),
@@ -127,8 +127,12 @@ fn spark_settings(context: &Context) -> Value {
         conf.extend(local.map(|(key, value)| (key.to_owned(), value)));
     }
     conf.extend(given.conf.clone());
-    // A cluster must be able to read and write the probe folder, which is in the store.
-    serde_json::json!({ "remote": given.remote, "conf": conf, "probe": context.worker_files.join("probe").to_string_lossy() })
+    // A cluster must be able to read and write the probe folder, which is in the store, or else `store`.
+    let (probe, store) =
+        (context.worker_files.join("probe"), context.exchange()?.map(|exchange| exchange.url));
+    Ok(
+        serde_json::json!({ "remote": given.remote, "conf": conf, "probe": probe.to_string_lossy(), "store": store }),
+    )
 }
 
 /// The versions of installed R packages, read without starting R.
