@@ -155,7 +155,7 @@ def test_only_new_and_changed_objects_are_downloaded(make, project):
     assert "no data file matches" in project.error()
 
 
-def test_a_folder_of_others_files_is_not_cleared(make, project):
+def test_others_files_in_a_folder_go_only_with_overwrite_and_only_if_they_are_data(make, project):
     system = make("files on disk")
     configure(project, system.settings, {"raw.a": {"deliver": [system.target("a")]}})
     project.write("tables/raw/a.csv", "id\n1\n")
@@ -164,6 +164,10 @@ def test_a_folder_of_others_files_is_not_cleared(make, project):
     project.write("tables/raw/a.csv", "id\n2\n")
     assert "Tablemill did not create it" in project.call("run", code=1).stderr
     assert len(system.names()) == 2
+    system.store.put("a/notes.md", b"no data")
+    configure(project, system.settings, {"raw.a": {"deliver": [system.target("a", overwrite=True)]}})
+    project.run()
+    assert system.names() == ["a/notes.md", "a/part-00000.parquet"]
 
 
 def test_the_store_keeps_its_files_in_a_bucket_and_works_through_a_cache(make, project):

@@ -59,27 +59,35 @@ def events(project, make):
         each.proxy.close()
 
 
-@pytest.mark.parametrize("kind", ["postgres", "files on azure"])
-def test_a_crash_at_any_request_loses_no_row_and_doubles_none(kind, events, project):
+@pytest.mark.parametrize(("kind", "first"), [("postgres", b"begin"), ("files on azure", b"GET")])
+def test_a_crash_at_any_request_loses_no_row_and_doubles_none(kind, first, events, project):
     table = events(kind)
+
+    def crash(point):
+        """Gives whether the delivery has that many chunks, from the one that has `first` on."""
+        chunks, before = [], table.system.rows("events")
+
+        def is_there(chunk):
+            chunks.extend([chunk] if chunks or first in chunk else [])
+            return len(chunks) > point
+
+        was_killed = table.kill_run(is_there)
+        seen = table.system.rows("events")
+        # A folder that is being replaced may for a moment hold an older version.
+        assert seen in (before, table.rows) or (kind != "postgres" and seen == before[:-1])
+        project.run()
+        assert table.system.rows("events") == table.rows
+        return was_killed
+
     table.grow()
     project.run()
-    for change in (table.grow, table.rewrite):
-        for point in itertools.count():
-            # A folder has several parts again.
-            table.grow()
-            earlier = [table.system.rows("events"), list(table.rows)]
-            project.run()
-            change()
-            chunks = itertools.count()
-            was_killed = table.kill_run(lambda chunk, chunks=chunks, point=point: next(chunks) == point)
-            seen = table.system.rows("events")
-            assert seen == table.rows or seen == earlier[1][: len(seen)] != []
-            project.run()
-            assert table.system.rows("events") == table.rows
-            if not was_killed:
-                break
-        assert point > 2
+    for point in itertools.count():
+        table.grow()
+        was_killed = crash(point)
+        table.rewrite()
+        if not crash(point) and not was_killed:
+            break
+    assert point > 3
 
 
 # The requests after which the rows are in the table, while the outbox still has the delivery.
@@ -101,7 +109,7 @@ def test_a_crash_just_after_the_rows_arrive_doubles_none(kind, events, project):
     def follows_commit(chunk):
         is_after = bool(seen)
         seen.extend(re.findall(COMMITS[kind], chunk))
-        return is_after or (seen and kind == "iceberg rest")
+        return is_after or (seen and kind in ("iceberg rest", "snowflake"))
 
     assert table.kill_run(follows_commit)
     assert len(project.json("deliveries")) == 1

@@ -146,3 +146,15 @@ def test_a_step_timeout_stops_a_slow_query(system, project):
         {"raw.t": {"connection": "it", "query": "select pg_sleep(600)", "timeout": "1s"}},
     )
     assert "timed out" in project.error()
+
+
+def test_a_cursor_follows_a_numeric_column_that_grows(system, project):
+    system.execute("create table t (id int, amount numeric)")
+    configure(project, system.settings, {"raw.t": system.source("t", cursor="id", key="id")})
+    amounts = []
+    for amount in ("1", "0.125", "2.5", "1e25"):
+        project.run()
+        amounts.append(Decimal(amount))
+        system.execute("insert into t values (%s, %s)", [len(amounts), amounts[-1]])
+    project.run()
+    assert sorted(project.arrow("raw.t")["amount"].to_pylist()) == sorted(amounts)

@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use serde::Serialize;
 use serde_json::json;
 use tablemill_duck::footer::Footer;
-use tablemill_model::external::{Address, Locator};
+use tablemill_model::external::{Address, Layout, Locator};
 use tablemill_model::sql_text::identifier;
 use tablemill_model::text::joined;
-use tablemill_model::{Error, Result, digest};
+use tablemill_model::{Error, Result};
 
 use crate::failure::Cause;
 use crate::lakes::{databricks, iceberg};
@@ -83,14 +83,12 @@ fn locator(connection: &Connection, address: Address) -> Locator {
 
 /// Each folder or schema that has a target or else the default one, and an unused name in it.
 fn places(connection: &Connection, targets: &[&Locator]) -> indexmap::IndexMap<String, Locator> {
-    let unique = digest::of_value(&(std::process::id(), std::time::SystemTime::now()));
-    let name = format!("tablemill_check_{}", &unique[..12]);
+    let name = format!("tablemill_check_{}", names::unique());
     let default = match connection.system {
         System::Files => locator(connection, Address::Path(name.clone())),
-        System::Databricks => Locator {
-            format: Some(tablemill_model::external::Layout::Iceberg),
-            ..locator(connection, Address::Table(name.clone()))
-        },
+        System::Databricks => {
+            Locator { format: Some(Layout::Iceberg), ..locator(connection, Address::Table(name.clone())) }
+        }
         _ => locator(connection, Address::Table(name.clone())),
     };
     let beside = |target: &&Locator| match &target.address {

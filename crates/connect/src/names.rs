@@ -12,6 +12,12 @@ pub(crate) fn is_plain(name: &str) -> bool {
         && name.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_')
 }
 
+/// Hexadecimal digits for a name that nothing has yet.
+pub(crate) fn unique() -> String {
+    use std::hash::{BuildHasher, RandomState};
+    format!("{:016x}", RandomState::new().hash_one(()))
+}
+
 pub(crate) fn folded(name: &str, system: System) -> String {
     match system {
         System::Snowflake if is_plain(name) => name.to_ascii_uppercase(),

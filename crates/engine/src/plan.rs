@@ -112,6 +112,11 @@ pub(crate) fn plan(
             outputs: step.tables().cloned().collect(),
         });
     }
+    let owed =
+        context.store.owed()?.iter().filter(|owed| owed.env == context.workspace.config.env).count() as u64;
+    plan.notes.extend(
+        (owed > 0).then(|| format!("still to deliver: {}", tablemill_model::text::counted(owed, "version"))),
+    );
     plan.retire = crate::run::retired(graph, published, &options.selection);
     Ok(plan)
 }

@@ -52,6 +52,10 @@ const ALIASES: [(&str, &str); 4] =
 const PLACE: [&str; 9] =
     ["url", "host", "port", "database", "account", "account_name", "endpoint", "project", "schema"];
 
+fn known_as(written: &str) -> &str {
+    ALIASES.iter().find(|(alias, _)| *alias == written).map_or(written, |(_, key)| key)
+}
+
 impl System {
     const NAMES: [&str; 6] = ["files", "postgres", "snowflake", "bigquery", "iceberg", "databricks"];
 
@@ -158,7 +162,7 @@ impl Connections {
         let system = common.choice("type", &System::NAMES)?.unwrap_or(implied);
         let mut settings = IndexMap::new();
         for (written, value) in setting::flattened(&own) {
-            let key = ALIASES.iter().find(|(alias, _)| *alias == written).map_or(&*written, |(_, key)| key);
+            let key = known_as(&written);
             if !system.keys().contains(&key) && !system.passes_on(key) {
                 let known = [&system.keys()[..], &COMMON].concat();
                 let error = Error::project(format!("unknown option `{written}`"));
@@ -287,7 +291,10 @@ impl Connection {
     pub fn place(&self) -> Result<String> {
         let mut values = PLACE.iter().map(|key| self.get(key)).collect::<Result<Vec<_>>>()?;
         if let Some(Ok(mut url)) = values[0].as_deref().map(url::Url::parse) {
-            let _ = (url.set_password(None), url.set_username(""), url.set_query(None));
+            let named: Vec<_> =
+                url.query_pairs().into_owned().filter(|(key, _)| PLACE.contains(&known_as(key))).collect();
+            let _ = (url.set_password(None), url.set_username(""));
+            url.query_pairs_mut().clear().extend_pairs(named);
             values[0] = Some(url.into());
         }
         Ok(digest::of_value(&values))

@@ -49,8 +49,6 @@ const SIGN_INS: [(&str, &str); 4] = [
 ];
 
 const QUOTING: Quoting = Quoting { name: identifier, text };
-/// It lasts only as long as the session.
-const STAGE: &str = "TABLEMILL_STAGE";
 
 pub(crate) fn keys() -> Vec<&'static str> {
     OPTIONS.map(|(key, _)| key).to_vec()
@@ -141,8 +139,10 @@ impl<'a> Snowflake<'a> {
             .texts(&format!("select {column} from {database}.information_schema.{view} where {condition}"))
     }
 
-    /// `put` takes a pattern, and refuses some characters, so it is given links with plain names.
-    fn stage(&mut self, files: &[PathBuf]) -> Result<()> {
+    /// `put` takes a pattern, and refuses some characters, so it is given links with plain names. They are new
+    /// names, since `copy into` skips a file that it has loaded before. Gives the stage, which ends with the session.
+    fn stage(&mut self, files: &[PathBuf]) -> Result<String> {
+        let stage = format!("TABLEMILL_{}", names::unique().to_uppercase());
         let schema = QUOTING.table(&self.parts[..2]);
         if self
             .information("schema_name", "schemata", &format!("schema_name = {}", text(&self.parts[1])))?
@@ -151,18 +151,19 @@ impl<'a> Snowflake<'a> {
             self.database.execute(&format!("create schema if not exists {schema}"))?;
         }
         self.database.execute(&format!("use schema {schema}"))?;
-        self.database.execute(&format!("create or replace temporary stage {STAGE}"))?;
+        self.database.execute(&format!("create temporary stage {stage}"))?;
         let folder = tempfile::tempdir()?;
         for (number, file) in files.iter().enumerate() {
-            fs_err::os::unix::fs::symlink(file, folder.path().join(format!("{number}.parquet")))?;
+            fs_err::os::unix::fs::symlink(file, folder.path().join(format!("{stage}_{number}.parquet")))?;
         }
         let pattern = text(&format!("file://{}/*.parquet", folder.path().display()));
-        self.database.execute(&format!("put {pattern} @{STAGE} auto_compress = false parallel = 8"))
+        self.database.execute(&format!("put {pattern} @{stage} auto_compress = false parallel = 8"))?;
+        Ok(stage)
     }
 
-    fn copy_into(&mut self, table: &str, total: u64) -> Result<()> {
+    fn copy_into(&mut self, stage: &str, table: &str, total: u64) -> Result<()> {
         self.database.execute(&format!(
-            "copy into {table} from @{STAGE} match_by_column_name = case_insensitive file_format = \
+            "copy into {table} from @{stage} match_by_column_name = case_insensitive file_format = \
              (type = parquet use_logical_type = true binary_as_text = false use_vectorized_scanner = true)"
         ))?;
         match self.database.count(table)? {
@@ -217,11 +218,11 @@ impl Table for Snowflake<'_> {
     fn write(&mut self, load: &Load) -> Result<()> {
         let rows = load.rows.files_for(Receiver::Snowflake, self.services)?;
         let (table, mark) = (self.relation.clone(), text(&comment(&load.mark)));
-        self.stage(&rows.files)?;
+        let stage = self.stage(&rows.files)?;
         if load.append {
             // A load that outlives a killed writer is then never committed.
             self.database.execute("begin")?;
-            self.copy_into(&table, load.total)?;
+            self.copy_into(&stage, &table, load.total)?;
             self.database.execute("commit")?;
             return self.database.execute(&format!("comment on table {table} is {mark}"));
         }
@@ -234,7 +235,8 @@ impl Table for Snowflake<'_> {
         let replace = format!(
             "create or replace table {table} copy grants comment = {mark} as select * from {incoming}"
         );
-        let replaced = self.copy_into(&incoming, load.total).and_then(|()| self.database.execute(&replace));
+        let replaced =
+            self.copy_into(&stage, &incoming, load.total).and_then(|()| self.database.execute(&replace));
         replaced.and(self.database.execute(&format!("drop table {incoming}")))
     }
 

@@ -181,6 +181,10 @@ impl Table for Files<'_> {
             return self.marked(&self.path);
         }
         self.seen = self.below(self.folder())?;
+        // Files of other kinds are no part of the table, so even `overwrite` leaves them. Hive's have no ending.
+        self.seen.retain(|name, _| {
+            Format::of_file(name).is_some() || std::path::Path::new(name).extension().is_none()
+        });
         let Some(last) = self.seen.len().checked_sub(1) else { return Ok(Found::Absent) };
         if (0..=last).all(|number| self.part(number).is_ok_and(|name| self.seen.contains_key(&name))) {
             return self.marked(&format!("{}/{}", self.folder(), self.part(last)?));

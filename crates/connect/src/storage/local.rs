@@ -93,7 +93,7 @@ impl Objects for Local {
         for (object, path) in objects {
             self.limit.check()?;
             fs_err::copy(self.root.join(&object.name), path)?;
-            if self.object(&object.name)?.as_ref() != Some(object) {
+            if !object.tag.is_empty() && self.object(&object.name)?.as_ref() != Some(object) {
                 return Err(super::changed(object));
             }
         }

@@ -199,5 +199,9 @@ pub(super) fn signed_in(connection: &Connection, provider: Provider) -> Result<O
             return Err(connection.no_credentials(&tablemill_model::text::joined(ways, "; or ")));
         }
     }
+    if provider == Provider::S3 && !options.contains_key("aws_default_region") {
+        // Without one, `deltalake` would ask the metadata service.
+        options.entry("aws_region".to_owned()).or_insert_with(|| "us-east-1".to_owned());
+    }
     Ok(options)
 }

@@ -105,8 +105,8 @@ fn read(job: &Job, external: &External, table: &mut dyn Table, limit: &Limit) ->
         cursor = highest(context, batch, column, limit)?.or(earlier.cursor.clone());
         let upsert = job.builder.step.outputs[0].write.clone();
         upsert.key.iter().try_for_each(|key| batch.schema.require(key).map(drop))?;
-        // Rows that were fetched before a column came lack its values, so all of them are fetched again.
-        let is_reshaped = job.base.is_some_and(|base| !base.schema.names().eq(batch.schema.names()));
+        // Rows that were fetched before a column came or changed may be out of date, so all are fetched again.
+        let is_reshaped = job.base.is_some_and(|base| base.schema != batch.schema);
         if earlier.cursor.is_some() && is_reshaped {
             return read(
                 &Job { state: None, inputs: Vec::new(), ..*job },
