@@ -14,6 +14,7 @@ import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 from harness import CHECKOUT, HERE, Bench, Comparison, command, require_equal, tablemill
 
@@ -49,12 +50,9 @@ def connection(kind: str, folder: Path) -> Iterator[dict[str, str]]:
             keys = {"access_key_id": servers.S3_KEY, "secret_access_key": servers.S3_SECRET}
             yield {"url": "s3://bench", "endpoint": endpoint} | keys
     elif kind == "postgres":
-        from urllib.parse import quote
-
+        password = quote(servers.POSTGRES_PASSWORD, "")
         with servers.postgresql() as port:
-            yield {
-                "url": f"postgresql://tester:{quote(servers.POSTGRES_PASSWORD, '')}@{servers.HOST}:{port}/postgres"
-            }
+            yield {"url": f"postgresql://tester:{password}@{servers.HOST}:{port}/postgres"}
     elif kind == "iceberg":
         yield {"type": "iceberg", "uri": f"sqlite:///{folder}/catalog.db", "warehouse": folder.as_uri()}
     else:

@@ -55,11 +55,11 @@ def iceberg(settings: dict[str, str], action: str, subject: str) -> Any:
 
 
 def postgres(settings: dict[str, str], action: str, subject: str) -> Any:
-    with import_module("adbc_driver_postgresql.dbapi").connect(settings["url"], autocommit=True) as database:
-        with database.cursor() as cursor:
-            if action == "size":
-                return cursor.execute(f"select count(*), sum(length(note)) from {subject}").fetchone()
-            return action == "send" and cursor.adbc_ingest("theirs", batches(subject))
+    driver = import_module("adbc_driver_postgresql.dbapi")
+    with driver.connect(settings["url"], autocommit=True) as database, database.cursor() as cursor:
+        if action == "size":
+            return cursor.execute(f"select count(*), sum(length(note)) from {subject}").fetchone()
+        return action == "send" and cursor.adbc_ingest("theirs", batches(subject))
 
 
 if __name__ == "__main__":

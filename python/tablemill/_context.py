@@ -24,7 +24,7 @@ class Context:
 
     @property
     def secrets(self) -> Mapping[str, str]:
-        """From `tablemill secret set`, or `TABLEMILL_SECRET_<NAME>`. They are masked in what the step prints."""
+        """From `tablemill secret set`, or `TABLEMILL_SECRET_<NAME>`. They are masked in prints and errors."""
         return self._task.secrets
 
     @property

@@ -78,7 +78,7 @@ def is_signed_by(key, token):
 
 
 class CloudStorage:
-    """One bucket behind Google Cloud Storage's XML API. It takes tokens that its service account has signed."""
+    """One bucket behind Google Cloud Storage's XML API, for tokens that its service account has signed."""
 
     BUCKET = "lake"
     PAGE = 3
@@ -153,7 +153,8 @@ class CloudStorage:
                     f"<CommonPrefixes><Prefix>{escape(prefix + folder)}/</Prefix></CommonPrefixes>"
                 )
             elif name.startswith(prefix):
-                about = f"<Size>{len(data)}</Size><ETag>{headers['ETag']}</ETag><LastModified>1970-01-01T00:00:00Z</LastModified>"
+                about = f"<Size>{len(data)}</Size><ETag>{headers['ETag']}</ETag>"
+                about += "<LastModified>1970-01-01T00:00:00Z</LastModified>"
                 entries[name] = f"<Contents><Key>{escape(name)}</Key>{about}</Contents>"
         names = [name for name in entries if name > after]
         page = sorted(entries[name] for name in names[: self.PAGE])
@@ -189,7 +190,7 @@ class CloudStorage:
 
 
 class UnityCatalog:
-    """The catalog `main`, whose files are in SeaweedFS, and whose Iceberg tables are in that server's catalog."""
+    """The catalog `main`, whose files and Iceberg tables are in SeaweedFS."""
 
     TOKEN, CLIENT = "dapi-test-token", ("robot", "robot-secret")
     COLUMN = frozenset({"name", "type_name", "type_text", "type_json", "position", "nullable"})

@@ -86,6 +86,8 @@ class S3:
         )
         if self.BUCKET not in [bucket["Name"] for bucket in self.client.list_buckets()["Buckets"]]:
             self.client.create_bucket(Bucket=self.BUCKET)
+            # The server stalls if two first writes to a bucket come at once.
+            self.client.put_object(Bucket=self.BUCKET, Key="first", Body=bytes(10_000))
         self.options = {
             "endpoint": endpoint,
             "region": "us-east-1",
@@ -129,7 +131,7 @@ class Google:
 
 
 class System:
-    """A kind of table has `settings`, and `locator`, `names`, `read` and `add`, which creates the table if need be."""
+    """Each kind has `settings`, `locator`, `names`, `read`, and `add`, which may create the table."""
 
     is_database = False
 

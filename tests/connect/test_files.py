@@ -61,7 +61,8 @@ def test_every_format_goes_out_and_comes_back(kind, make, project, other):
 def test_values_keep_their_types_in_avro_and_their_digits_in_text(make, project, other):
     store = make("disk")
     configure(project, store.settings)
-    nested = "[1, null] as list, {'a': [1.5::double]} as record, map {'k': 1} as pairs, interval '1 month 2 microseconds' as span"
+    nested = "[1, null] as list, {'a': [1.5::double]} as record, map {'k': 1} as pairs"
+    nested += ", interval '1 month 2 microseconds' as span"
     delivering(project, f"select *, {nested}, 'nan'::double as odd from ({TYPED}) order by id", *READERS)
     project.write(
         "tables/a/none.sql",
@@ -200,12 +201,14 @@ def test_the_store_keeps_its_files_in_a_bucket_and_works_through_a_cache(make, p
 
 def test_a_spark_cluster_reads_and_writes_the_stores_files_where_they_are_kept(make, project, cluster):  # noqa: F811
     store = make("disk")
-    more = f'store = {{ data = {{ connection = "it", path = "shop" }}, cache = "0.001kB" }}\n[spark]\nremote = "{cluster}"\n{CONF}'
+    more = 'store = { data = { connection = "it", path = "shop" }, cache = "0.001kB" }\n'
+    more += f'[spark]\nremote = "{cluster}"\n{CONF}'
     configure(project, store.settings, more=more)
     project.write("tables/a/plain.sql", "select 1 as id")
     project.write("tables/a/converted.sql", "select 1 as id, timestamp_ns '2024-01-01' as at")
     project.run()
-    query = "select id, year(at) as year, file from (select *, input_file_name() as file from a.plain) join a.converted using (id)"
+    plain = "select *, input_file_name() as file from a.plain"
+    query = f"select id, year(at) as year, file from ({plain}) join a.converted using (id)"
     project.write("tables/a/joined.sql", f'--| engine = "spark"\n{query}')
     project.run()
     [(_, year, file)] = project.rows("from a.joined")

@@ -32,7 +32,8 @@ EXPECTED = [
     {"id": 1} | {name: value for name, (_, value) in VALUES.items()},
     {"id": 2} | dict.fromkeys(VALUES),
 ]
-TYPED = f"select 1 as id, {', '.join(f'{sql} as {name}' for name, (sql, _) in VALUES.items())} union all by name select 2 as id"
+COLUMNS = ", ".join(f"{sql} as {name}" for name, (sql, _) in VALUES.items())
+TYPED = f"select 1 as id, {COLUMNS} union all by name select 2 as id"
 
 
 def people(*ids):
@@ -60,7 +61,8 @@ def test_a_table_is_written_and_read_by_us_and_by_its_own_client(kind, make, pro
         configure(project, system.settings, {"raw.events": {"deliver": [system.target("events")]}})
         project.write(
             "tables/a/takeover.sql",
-            f"--| deliver = {toml([system.target('theirs', **theirs)])}\nselect 5::bigint as id, 'ours' as name",
+            f"--| deliver = {toml([system.target('theirs', **theirs)])}\n"
+            "select 5::bigint as id, 'ours' as name",
         )
 
     system.add("theirs", people(1, 2))
@@ -75,14 +77,22 @@ def test_a_table_is_written_and_read_by_us_and_by_its_own_client(kind, make, pro
     created = {"raw.events": ("created", 2), "a.typed": ("created", 2), "a.nothing": ("created", 0)}
     assert sent(report) == created | {"a.takeover": ("failed", None)}, project.call("deliveries").stdout
     assert "Tablemill did not create it" in json.dumps(project.json("deliveries"))
-    assert by_id(system.read("typed")) == EXPECTED
+    expected = EXPECTED
+    if kind == "snowflake":
+        # fakesnow sends any client a null timestamp as 1970, so those nulls are looked for in place.
+        moments = {name: value for name, value in EXPECTED[0].items() if isinstance(value, dt.datetime)}
+        nulls = " and ".join(f"{name} is null" for name in moments)
+        assert system.execute(f"select id from {system.schema}.typed where {nulls}").fetchall() == [(2,)]
+        epochs = {name: dt.datetime(1970, 1, 1, tzinfo=value.tzinfo) for name, value in moments.items()}
+        expected = [EXPECTED[0], EXPECTED[1] | epochs]
+    assert by_id(system.read("typed")) == expected
     assert (system.rows("nothing"), system.rows("theirs")) == ([], [(1, "n1"), (2, "n2")])
 
     configure(
         other, system.settings, {f"in.{name}": system.source(name) for name in ("typed", "nothing", "theirs")}
     )
     assert set(other.run().values()) == {"built"}
-    assert by_id(other.arrow("in.typed")) == EXPECTED
+    assert by_id(other.arrow("in.typed")) == expected
     assert [name.lower() for name in other.types("in.nothing")] == ["id"]
     system.add("theirs", people(3))
     again, grown = ("built", "built") if system.is_database else ("unchanged", "incremental")

@@ -35,7 +35,7 @@ class Events:
         self.grow()
 
     def kill_run(self, at):
-        """Kills a run as it sends the chunk that `at` picks. That chunk still arrives. Gives whether it came to that."""
+        """Kills a run as it sends the chunk that `at` picks. That still arrives. Gives whether it did."""
         started = threading.Event()
 
         def before(chunk):

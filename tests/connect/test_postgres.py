@@ -81,7 +81,8 @@ def test_our_types_arrive_exactly(system, project):
         "'b'::enum('a', 'b')": "b",
         "null": None,
     }
-    query = f"select {', '.join(f'{sql} as c{at}' for at, sql in enumerate(columns))} union all by name select null as c0"
+    selected = ", ".join(f"{sql} as c{at}" for at, sql in enumerate(columns))
+    query = f"select {selected} union all by name select null as c0"
     configure(project, system.settings)
     project.write("tables/a/t.sql", f"--| deliver = {toml(system.target('t'))}\n{query}")
     project.run()

@@ -37,7 +37,13 @@ def everything_kept(project):
 
 
 def test_a_secret_is_its_users_alone_and_the_narrowest_wins(project, other, tmp_path):
-    step = "import pyarrow as pa\n@tm.transform\ndef size(ctx: tm.Context):\n    return pa.table({'n': [len(ctx.secrets['API-key'])]})"
+    step = """
+        import pyarrow as pa
+
+        @tm.transform
+        def size(ctx: tm.Context):
+            return pa.table({"n": [len(ctx.secrets["API-key"])]})
+    """
     for each in (project, other):
         each.write("tablemill.toml", "[env.prod]")
         each.python("tables/a/steps.py", step)

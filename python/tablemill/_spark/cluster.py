@@ -71,7 +71,7 @@ def _prove_shared(session: Any, folder: Path) -> None:
     except PySparkException:
         back = []
     if back != [folder.name] * _PROBE_FILES:
-        hint = "name in `[store] data` an object store, or a folder that is mounted at the same path here and on every node"
+        hint = "name in `[store] data` an object store, or a folder with the same path here and on every node"
         raise refusal(
             f"the Spark cluster cannot read and write the store's files in `{folder.parents[4]}`", hint
         )

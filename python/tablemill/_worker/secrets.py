@@ -6,7 +6,7 @@ from tablemill._errors import Error
 
 
 class Secrets(Mapping[str, str]):
-    """By name, in any letter case. It notes which are read, so that the engine can keep those out of tables."""
+    """By name, in any letter case. It notes which are read, so that those are kept out of tables."""
 
     def __init__(self, values: dict[str, str]) -> None:
         self._values = values

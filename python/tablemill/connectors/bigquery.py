@@ -78,7 +78,9 @@ def fetch(place: Place, query: str, whole: bool, path: str) -> None:
     rows = client.list_rows(table) if table and table.table_type == "TABLE" else _query(client, query)
     batches = iter(rows.to_arrow_iterable(_storage_client(place), max_queue_size=4))
     first = next(batches, None)
-    given = first.schema if first is not None else bigquery._pandas_helpers.bq_to_arrow_schema(rows.schema)
+    # Without rows, only the library's own table of types says what they would be.
+    helpers: Any = bigquery._pandas_helpers
+    given = first.schema if first is not None else helpers.bq_to_arrow_schema(rows.schema)
     schema = pa.schema([_typed(field, declared) for field, declared in zip(given, rows.schema, strict=True)])
     save(path, schema, itertools.chain([] if first is None else [first], batches))
 

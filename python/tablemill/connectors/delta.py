@@ -156,14 +156,14 @@ def inspect(place: Place) -> dict[str, Any] | None:
         return None
     if table.transaction_version(MARK) is None:
         return {"mark": None}
-    changes = (commit for commit in table.history(50) if commit.get("operation") not in _UPKEEP)
-    return {"mark": next(changes, {}).get(MARK, "")}
+    marks = (commit.get(MARK, "") for commit in table.history(50) if commit.get("operation") not in _UPKEEP)
+    return {"mark": next(marks, "")}
 
 
 @without_cloud_variables()
 def write(place: Place, files: list[str], schema: str, append: bool, mark: str) -> None:
     table = _find(place)
-    # Two commits of one application conflict, so of two writers that saw the same table only one gets through.
+    # Two commits of one application conflict, so of two writers that saw the same table, one fails.
     turn = Transaction(MARK, table.version() + 1 if table else 0)
     properties = CommitProperties(custom_metadata={MARK: mark}, app_transactions=[turn])
     rows = read_files(files, schema)
