@@ -46,6 +46,7 @@ def transform(function: Any = None, /, **options: Any) -> Any:
             `"replace_partitions"` or `"scd2"`; with `key`, `timestamp` and `partition`.
         always: Whether to run every time.
         depends: Globs of other files that the function reads.
+        deliver: Targets for each published version, as in `[{"connection": "lake", "path": "a.csv"}]`.
         timeout: Seconds, or a text such as `"5m"`.
         retries: How often to try again after a failure.
     """
