@@ -6,6 +6,7 @@
 //! The library is the one inside the `duckdb` wheel and needs Python's symbols, so `cargo test` covers
 //! the SQL that is generated here, and `tests/` covers running it.
 
+pub mod calls;
 pub mod convert;
 mod database;
 mod failure;

@@ -6,7 +6,7 @@ use tablemill_model::sql_text::{literal, tokens};
 use tablemill_model::{Error, Format, Outline, Result, TableName};
 
 use crate::pivot::Pinned;
-use crate::{Failure, Session};
+use crate::{Failure, Session, calls};
 
 /// DuckDB's own list of unstable functions also has `+` and `month`, so it cannot serve.
 const CLOCK: [&str; 12] = [
@@ -44,6 +44,8 @@ const PURE_TABLE_FUNCTIONS: [&str; 10] = [
 impl Session {
     /// Fails unless `query` is one statement that only reads.
     pub fn outline(&mut self, query: &str) -> Result<Outline, Failure> {
+        let calls = calls::find(query)?;
+        let query = &calls::disguised(query, &calls);
         let mut tree = self.syntax_tree(query);
         let mut pinned = Pinned::unchanged(query);
         if tree.as_ref().is_err_and(|failure| failure.error.message.starts_with("Only SELECT")) {
@@ -59,6 +61,7 @@ impl Session {
         let mut reader = Reader { pinned: &pinned, outline: Outline::default(), ctes: Vec::new() };
         reader.visit(statement)?;
         reader.outline.tables.sort_by_key(|(_, offset)| *offset);
+        reader.outline.calls = calls.into_iter().map(|call| (call.name, call.span.start)).collect();
         Ok(reader.outline)
     }
 
