@@ -1,6 +1,7 @@
 """Tablemill, a build system for tables.
 
-Steps are functions marked with `transform`. From a notebook or a script, `open` gives a project.
+Steps are functions marked with `transform`, and table functions are classes marked with `udtf`.
+From a notebook or a script, `open` gives a project.
 """
 
 # The command imports this package first, so nothing else is loaded until it is asked for.
@@ -11,6 +12,7 @@ if TYPE_CHECKING:
     from tablemill._files import Files, Object
     from tablemill._project import Project, Report, open
     from tablemill._transform import UNCHANGED, transform
+    from tablemill._udtf import udtf
 
     __version__: str
 
@@ -27,10 +29,12 @@ __all__ = [
     "UsageError",
     "open",
     "transform",
+    "udtf",
 ]
 
 _HOMES = {
     "_transform": ("UNCHANGED", "transform"),
+    "_udtf": ("udtf",),
     "_context": ("Context",),
     "_files": ("Files", "Object"),
     "_errors": ("Error", "ProjectError", "RunError", "UsageError"),

@@ -32,7 +32,7 @@ def main() -> None:
             _refuse(f"there is no file `{first}`")
         else:
             sys.path[0] = os.path.dirname(os.path.abspath(first))
-            runpy.run_path(first, run_name="__main__")
+            runpy.run_path(os.path.abspath(first), run_name="__main__")
     except Exception as error:
         frames = error.__traceback__
         while frames and _is_ours(frames.tb_frame.f_code.co_filename):

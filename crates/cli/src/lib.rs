@@ -9,6 +9,7 @@ mod grid;
 mod library;
 mod output;
 mod progress;
+mod table_functions;
 
 use std::path::PathBuf;
 use std::sync::mpsc::{RecvTimeoutError, channel};
@@ -86,5 +87,8 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(library::form_of, module)?)?;
     module.add_function(wrap_pyfunction!(library::spark_tables, module)?)?;
     module.add_function(wrap_pyfunction!(library::rewrite_spark_sql, module)?)?;
+    module.add_function(wrap_pyfunction!(table_functions::run_handler, module)?)?;
+    module.add_class::<table_functions::Script>()?;
+    module.add_class::<table_functions::Answer>()?;
     module.add_class::<library::Project>()
 }

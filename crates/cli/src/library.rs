@@ -1,7 +1,7 @@
 //! What `tablemill.open()` is built on. Arguments and answers cross as JSON.
 
 use std::collections::HashMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use pyo3::prelude::*;
@@ -57,7 +57,7 @@ impl Project {
             let errors = report.steps.iter().filter_map(|step| step.error.as_ref()).chain(&report.errors);
             Ok((
                 serde_json::to_string(&report)?,
-                errors.map(|error| self.text_of(error)).collect::<Vec<_>>().join("\n"),
+                errors.map(|error| text_of(error, &self.folder)).collect::<Vec<_>>().join("\n"),
             ))
         })
     }
@@ -104,13 +104,18 @@ impl Project {
                 })
             },
         )?;
-        signal.map_or_else(|| outcome.map_err(|error| exception(py, &error, &self.text_of(&error))), Err)
+        signal.map_or_else(|| outcome.map_err(|error| raised(py, &error, &self.folder)), Err)
     }
+}
 
-    fn text_of(&self, error: &Error) -> String {
-        let text = diagnostic::render(error, &self.folder, diagnostic::Level::Error);
-        console::strip_ansi_codes(&text).trim_start_matches("error: ").trim_end().to_owned()
-    }
+fn text_of(error: &Error, root: &Path) -> String {
+    let text = diagnostic::render(error, root, diagnostic::Level::Error);
+    console::strip_ansi_codes(&text).trim_start_matches("error: ").trim_end().to_owned()
+}
+
+/// The exception for an error in the project at `root`.
+pub fn raised(py: Python<'_>, error: &Error, root: &Path) -> PyErr {
+    exception(py, error, &text_of(error, root))
 }
 
 /// The form for a class such as `polars.LazyFrame`, by the name that workers know it by.
@@ -136,13 +141,13 @@ pub fn rewrite_spark_sql(sql: &str, views: HashMap<String, String>) -> String {
 }
 
 /// A notebook shows what goes through `sys.stderr`, and not what goes to the descriptor.
-fn write_to_python(text: &str) {
+pub fn write_to_python(text: &str) {
     let text = console::strip_ansi_codes(text);
     let _ =
         Python::attach(|py| py.import("sys")?.getattr("stderr")?.call_method1("write", (&*text,)).map(drop));
 }
 
-fn parse<'a, T: Deserialize<'a>>(py: Python<'_>, call: &'a str) -> PyResult<T> {
+pub fn parse<'a, T: Deserialize<'a>>(py: Python<'_>, call: &'a str) -> PyResult<T> {
     serde_json::from_str(call).map_err(Error::usage).map_err(|error| exception(py, &error, &error.message))
 }
 

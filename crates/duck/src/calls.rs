@@ -15,8 +15,25 @@ const JOIN_KINDS: [&str; 11] =
 
 /// The words that can follow a table in `from`, and so are not its alias.
 const CLAUSES: [&str; 19] = [
-    "except", "fetch", "group", "having", "intersect", "join", "limit", "offset", "on", "order", "pivot",
-    "qualify", "select", "tablesample", "union", "unpivot", "using", "where", "window",
+    "except",
+    "fetch",
+    "group",
+    "having",
+    "intersect",
+    "join",
+    "limit",
+    "offset",
+    "on",
+    "order",
+    "pivot",
+    "qualify",
+    "select",
+    "tablesample",
+    "union",
+    "unpivot",
+    "using",
+    "where",
+    "window",
 ];
 
 /// Texts are ranges of the query.
@@ -46,9 +63,8 @@ pub struct Call {
 pub fn find(query: &str) -> Result<Vec<Call>, Failure> {
     let tokens = Tokens(tokens(query));
     let starts = (0..tokens.0.len()).filter(|&at| tokens.is(at, "table") && tokens.is(at + 1, "("));
-    let located = |at: usize| {
-        tokens.call(at).map_err(|error| Failure { error, offset: Some(tokens.0[at].span.start) })
-    };
+    let located =
+        |at: usize| tokens.call(at).map_err(|error| Failure { error, offset: Some(tokens.0[at].span.start) });
     let mut calls = starts.map(located).collect::<Result<Vec<_>, _>>()?;
     calls.sort_by_key(|call| call.span.end);
     Ok(calls)
@@ -194,8 +210,7 @@ impl Tokens<'_> {
             return;
         }
         call.join = self.0[join].span.start..call.span.start;
-        call.lacks_condition =
-            self.is_any(join, &["join", "inner"]) && !self.is_any(after, &["on", "using"]);
+        call.lacks_condition = self.is_any(join, &["join", "inner"]) && !self.is_any(after, &["on", "using"]);
         let level = self.level_start(join);
         let opens_from = |&at: &usize| at < join && self.is(at, "from") && !self.is_distinct_from(at);
         // With no `from` at its level, the call is in a join that has parentheses of its own.
@@ -272,8 +287,26 @@ mod tests {
     #[test]
     fn any_tokens_give_calls_or_an_error_and_the_disguise_keeps_offsets() {
         let words = [
-            "table(", "table(é(", "f(", ")", "))", ",", "over (", "partition by", "order by", "a", "with",
-            "as (", "from", "join", "lateral", "=>", ".", "recursive", "'table(f())'", "table(f(a))",
+            "table(",
+            "table(é(",
+            "f(",
+            ")",
+            "))",
+            ",",
+            "over (",
+            "partition by",
+            "order by",
+            "a",
+            "with",
+            "as (",
+            "from",
+            "join",
+            "lateral",
+            "=>",
+            ".",
+            "recursive",
+            "'table(f())'",
+            "table(f(a))",
         ];
         let mut random = 7_u64;
         for _ in 0..20_000 {

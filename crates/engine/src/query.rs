@@ -3,12 +3,13 @@
 use tablemill_duck::{Cells, Session, TextBatch, sql_type};
 use tablemill_model::sql_text::{tokens, without_terminator};
 use tablemill_model::text::did_you_mean;
-use tablemill_model::{Contents, Error, Form, Kind, Result, Shape, TableName, Version};
+use tablemill_model::{Contents, Error, Form, Kind, Query, Result, Shape, TableName, Version};
 use tablemill_store::Snapshot;
 
-use crate::Workspace;
 use crate::context::Context;
+use crate::udtf::{Expanded, Expander, Private};
 use crate::worker::Handed;
+use crate::{Event, Workspace};
 
 pub struct TextColumn {
     pub name: String,
@@ -35,11 +36,14 @@ impl Workspace {
         let sql = without_terminator(sql);
         let explained =
             tokens(sql).first().filter(|token| token.is("explain")).map(|token| &sql[token.span.end..]);
-        let mut session = prepare(&context, &self.snapshot(at)?, explained.unwrap_or(sql))?;
+        let (query, runs) = (explained.unwrap_or(sql), explained.is_none());
+        let Prepared { mut session, expanded } =
+            prepare(&context, &self.snapshot(at)?, query, &Private::default(), runs)?;
+        let sql = &expanded.query.text;
         let sql = match explained {
             Some(_) => {
                 let plan = session
-                    .texts(sql)
+                    .texts(&format!("explain {sql}"))
                     .map_err(|failure| wrong_call(failure.error))?
                     .into_iter()
                     .flatten()
@@ -71,7 +75,9 @@ impl Workspace {
             Export::Table(table) => ((*table).clone(), self.published(&snapshot, table)?.contents),
             Export::Query(sql) => {
                 let (sql, path) = (without_terminator(sql), context.scratch.path(".parquet"));
-                let written = prepare(&context, &snapshot, sql)?.write_query(sql, &path)?;
+                let Prepared { mut session, expanded } =
+                    prepare(&context, &snapshot, sql, &Private::default(), true)?;
+                let written = session.write_query(&expanded.query.text, &path)?;
                 (
                     TableName::new("the query"),
                     Contents::table(written.schema, vec![context.scratch.part(&path, written.rows)?]),
@@ -110,21 +116,54 @@ pub(crate) fn stream(session: &mut Session, sql: &str, cells: Cells, rows: &mut 
     Ok(session.each_text(sql, &described, cells, |batch| rows.batch(batch))?)
 }
 
-/// A session in which the tables that `sql` reads are defined.
-pub(crate) fn prepare(context: &Context, snapshot: &Snapshot, sql: &str) -> Result<Session> {
+/// A query whose table functions have run, and a session in which the tables that it reads are defined.
+pub(crate) struct Prepared {
+    pub session: Session,
+    expanded: Expanded,
+}
+
+impl Prepared {
+    pub fn text(&self) -> &str {
+        &self.expanded.query.text
+    }
+
+    pub fn describe(&mut self) -> Result<Vec<(String, String)>> {
+        self.session.describe(&self.expanded.query.text).map_err(|failure| wrong_call(failure.error))
+    }
+}
+
+/// Unless it `runs`, the query is only to be described, and its table functions give no rows.
+pub(crate) fn prepare(
+    context: &Context,
+    snapshot: &Snapshot,
+    sql: &str,
+    private: &Private,
+    runs: bool,
+) -> Result<Prepared> {
     let mut session = context.session(context.limit())?;
     let outline = session.outline(sql).map_err(|failure| wrong_call(failure.error))?;
     for (table, _) in &outline.tables {
+        if let Some(contents) = private.tables.get(table) {
+            context.views.prepare(&mut session, table.collection())?;
+            session.execute(&format!("create view {} as {}", table.quoted(), context.rows_of(contents)))?;
+            continue;
+        }
         let version = context.workspace.published(snapshot, table)?;
         context.views.define(context, &mut session, table, &version).map_err(wrong_call)?;
     }
-    for table in snapshot.live_tables().filter(|_| outline.reads_catalog) {
+    for table in
+        snapshot.live_tables().filter(|table| outline.reads_catalog && !private.tables.contains_key(table))
+    {
         let version = context.workspace.published(snapshot, table)?;
         if version.shape == Shape::Table {
             context.views.define(context, &mut session, table, &version)?;
         }
     }
-    Ok(session)
+    let print = &|text: &str| context.emit(Event::Printed { source: "the query", text });
+    let query = Query { text: sql.to_owned(), ..Query::default() };
+    let expanded = Expander { context, private: &private.functions, runs, mistake: Kind::Usage, print }
+        .expand(&mut session, &query);
+    Ok(Prepared { session, expanded: expanded? })
 }
 
 /// In a query that was typed, what would fail a step is a wrong call.

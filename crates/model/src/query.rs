@@ -95,6 +95,11 @@ impl TableFunction {
         self.name.rsplit('.').zip(called.rsplit('.')).all(|(own, called)| own.eq_ignore_ascii_case(called))
     }
 
+    /// Whether only one of the two can be defined.
+    pub fn is(&self, other: &Self) -> bool {
+        self.signature().eq_ignore_ascii_case(&other.signature())
+    }
+
     /// Its name and the types of its parameters, which together tell it from any other.
     pub fn signature(&self) -> String {
         let kinds = self.parameters.iter().map(|parameter| parameter.kind.as_deref().unwrap_or("ANY"));

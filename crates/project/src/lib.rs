@@ -8,6 +8,7 @@ pub mod config;
 pub mod connections;
 mod depends;
 pub mod dialects;
+pub mod functions;
 mod header;
 mod python;
 mod r;
@@ -47,7 +48,8 @@ pub trait Inspector {
 }
 
 pub fn load(config: &Config, inspector: &dyn Inspector) -> Result<Graph> {
-    let mut loader = Loader { config, inspector, steps: Vec::new(), problems: Vec::new() };
+    let functions = functions::Functions::new(config, inspector);
+    let mut loader = Loader { config, inspector, functions, steps: Vec::new(), problems: Vec::new() };
     let unclaimed = tables::load(&mut loader)?;
     dialects::load(&mut loader)?;
     sources::link(&mut loader, unclaimed)?;
@@ -64,6 +66,7 @@ pub fn load(config: &Config, inspector: &dyn Inspector) -> Result<Graph> {
 struct Loader<'a> {
     config: &'a Config,
     inspector: &'a dyn Inspector,
+    functions: functions::Functions<'a>,
     steps: Vec<Step>,
     problems: Vec<Problem>,
 }

@@ -64,6 +64,9 @@ pub(crate) fn query_step(
     let mut step = Step::new(table.clone(), Body::Query(query.clone()), Location::file(&query.file));
     step.facts.insert(Fact::Code, digest::of_bytes(query.text.trim_start()));
     step.packages = vec!["duckdb".to_owned()];
+    for (name, offset) in &outline.calls {
+        loader.functions.depend_on(name, &mut step).map_err(|error| error.at(&query.locate(*offset)))?;
+    }
     step.always =
         outline.volatile.or_else(|| outline.reads_catalog.then(|| "it reads the list of tables".to_owned()));
     let is_alias = |table: &TableName| {

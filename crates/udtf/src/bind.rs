@@ -17,13 +17,18 @@ pub fn places(function: &TableFunction, names: &[Option<&str>]) -> Result<Vec<Op
     let mut places = vec![None; parameters.len()];
     for (position, name) in names.iter().enumerate() {
         let place = match name {
-            Some(name) => parameters.iter().position(|known| known.name.eq_ignore_ascii_case(name)).ok_or_else(|| {
-                let error = Error::step(format!("`{called}` has no parameter `{name}`"));
-                let known = parameters.iter().map(|parameter| &parameter.name);
-                error.or_hint((!parameters.is_empty()).then(|| nearest_or_all(name, known)))
-            })?,
+            Some(name) => parameters
+                .iter()
+                .position(|known| known.name.eq_ignore_ascii_case(name))
+                .ok_or_else(|| {
+                    let error = Error::step(format!("`{called}` has no parameter `{name}`"));
+                    let known = parameters.iter().map(|parameter| &parameter.name);
+                    error.or_hint((!parameters.is_empty()).then(|| nearest_or_all(name, known)))
+                })?,
             None if names[..position].iter().any(Option::is_some) => {
-                return Err(wrong(format!("an argument of `{called}` without a name follows one that has one")));
+                return Err(wrong(format!(
+                    "an argument of `{called}` without a name follows one that has one"
+                )));
             }
             None if position < parameters.len() || function.variadic => position,
             None => {
@@ -64,7 +69,8 @@ mod tests {
 
     #[test]
     fn arguments_go_by_position_then_by_name_and_defaults_fill_the_gaps() {
-        let parameter = |name: &str, optional| Parameter { name: name.into(), optional, ..Parameter::default() };
+        let parameter =
+            |name: &str, optional| Parameter { name: name.into(), optional, ..Parameter::default() };
         let parameters = vec![parameter("a", false), parameter("b", true), parameter("c", true)];
         let function = TableFunction { name: "f".into(), parameters, ..TableFunction::default() };
         assert_eq!(places(&function, &[None, Some("C")]).unwrap(), [Some(0), None, Some(1)]);

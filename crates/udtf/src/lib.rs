@@ -19,6 +19,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use tablemill_model::{Column, Schema, TableFunction, Type, Unit};
 
+pub use arrow_array::RecordBatch;
 pub use chunks::{Chunk, Chunks, stream_of};
 
 pub const LINK: &str = "__tablemill_link";

@@ -3,10 +3,11 @@
 use tablemill_duck::Session;
 use tablemill_model::sql_text::{TokenKind, identifier, tokens};
 use tablemill_model::text::{joined, nearest_or_all};
-use tablemill_model::{Contents, Error, Limit, Query, Result};
+use tablemill_model::{Contents, Error, Kind, Limit, Query, Result};
 
 use super::{Job, Yielded};
 use crate::inputs::Bound;
+use crate::udtf::{Expanded, Expander};
 
 /// The one column of a stand-in whose own columns are unknown.
 const PLACEHOLDER: &str = "__no_version_yet";
@@ -18,10 +19,15 @@ pub(super) fn execute(job: &Job, query: &Query, limit: &Limit) -> Result<Yielded
         bound.define(context, &mut session).map_err(|error| error.at(&bound.input.location))?;
     }
     let missing: Vec<&Bound> = job.inputs.iter().filter(|bound| bound.version.is_none()).collect();
-    let text = if missing.is_empty() {
-        query.text.clone()
-    } else {
-        with_stand_ins(job, &mut session, query, &missing)?
+    let print = &|text: &str| context.print(job.builder.step.name(), text);
+    let expander = |runs| Expander { context, private: &[], runs, mistake: Kind::Step, print };
+    let has_placeholder =
+        !missing.is_empty() && add_stand_ins(job, &mut session, query, &missing, &expander(false))?;
+    let expanded = expander(true).expand(&mut session, query).map_err(|error| with_suggestion(job, error))?;
+    let query = &expanded.query;
+    let text = match has_placeholder {
+        true => format!("select * exclude ({PLACEHOLDER}) from ({}\n)", query.text),
+        false => query.text.clone(),
     };
     let path = context.scratch.path(".parquet");
     let written = session.write_query(&text, &path).map_err(|failure| {
@@ -40,8 +46,15 @@ fn with_suggestion(job: &Job, error: Error) -> Error {
 }
 
 /// SQL has no `None`, so a version that does not exist is a table without rows. It has the table's
-/// present columns or, before there are any, those that the query turns out to need. Gives the query to run.
-fn with_stand_ins(job: &Job, session: &mut Session, query: &Query, missing: &[&Bound]) -> Result<String> {
+/// present columns or, before there are any, those that the query turns out to need. Gives whether
+/// the placeholder is among the query's columns.
+fn add_stand_ins(
+    job: &Job,
+    session: &mut Session,
+    query: &Query,
+    missing: &[&Bound],
+    expander: &Expander,
+) -> Result<bool> {
     let context = job.context();
     let mut unknown = Vec::new();
     for bound in missing {
@@ -65,24 +78,24 @@ fn with_stand_ins(job: &Job, session: &mut Session, query: &Query, missing: &[&B
         for view in &unknown {
             session.execute(&format!("{view} as select {nulls} where false"))?;
         }
-        let failure = match session.describe(&query.text) {
-            Ok(described) if described.iter().any(|(name, _)| name == PLACEHOLDER) => {
-                return Ok(format!("select * exclude ({PLACEHOLDER}) from ({}\n)", query.text));
-            }
-            Ok(_) => return Ok(query.text.clone()),
-            Err(failure) => failure,
+        let described = expander.expand(session, query).and_then(|Expanded { query, .. }| {
+            session.describe(&query.text).map_err(|failure| failure.located(&query))
+        });
+        let error = match described {
+            Ok(described) => return Ok(described.iter().any(|(name, _)| name == PLACEHOLDER)),
+            Err(error) => error,
         };
         let is_new = |name: &String| !columns.contains(name);
         let words = tokens
             .iter()
             .filter(|token| matches!(token.kind, TokenKind::Word | TokenKind::QuotedName))
             .map(|token| token.unquoted());
-        match words.filter(is_new).find(|name| names_missing_column(&failure.error, name)) {
+        match words.filter(is_new).find(|name| names_missing_column(&error, name)) {
             Some(name) if !unknown.is_empty() => columns.push(name),
             _ => {
                 let hint =
                     "the table has no version yet; name its columns in the query, or use `union all by name`";
-                return Err(failure.located(query).or_hint((!unknown.is_empty()).then_some(hint)));
+                return Err(error.or_hint((!unknown.is_empty()).then_some(hint)));
             }
         }
     }

@@ -1,5 +1,6 @@
 //! Python objects as an Arrow column of a declared type. A value that does not fit it exactly is refused.
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use arrow_array::builder::{
@@ -29,9 +30,13 @@ pub(super) struct Builder {
 
 enum Values {
     Boolean(BooleanBuilder),
-    Integer(Int64Builder),
+    Integer(Int64Builder, RangeInclusive<i64>),
     Float(Float64Builder),
-    Decimal { numbers: Decimal128Builder, precision: u8, scale: u8 },
+    Decimal {
+        numbers: Decimal128Builder,
+        precision: u8,
+        scale: u8,
+    },
     Text(StringBuilder),
     Uuid(StringBuilder),
     Json(StringBuilder),
@@ -39,8 +44,16 @@ enum Values {
     Date(Date32Builder),
     /// A time, a timestamp or a duration.
     Ticks(Int64Builder, Type),
-    List { lengths: Vec<usize>, present: NullBufferBuilder, items: Box<Builder>, is_map: bool },
-    Struct { present: NullBufferBuilder, fields: Vec<(String, Builder)> },
+    List {
+        lengths: Vec<usize>,
+        present: NullBufferBuilder,
+        items: Box<Builder>,
+        is_map: bool,
+    },
+    Struct {
+        present: NullBufferBuilder,
+        fields: Vec<(String, Builder)>,
+    },
 }
 
 impl Builder {
@@ -53,20 +66,27 @@ impl Builder {
         };
         let values = match kind {
             Type::List(item) => list(item, false),
-            Type::Map(key, value) => list(&Type::Struct(vec![
-                Column::new("key", (**key).clone()),
-                Column::new("value", (**value).clone()),
-            ]), true),
+            Type::Map(key, value) => list(
+                &Type::Struct(vec![
+                    Column::new("key", (**key).clone()),
+                    Column::new("value", (**value).clone()),
+                ]),
+                true,
+            ),
             Type::Struct(fields) => Values::Struct {
                 present: NullBufferBuilder::new(0),
-                fields: fields.iter().map(|field| (field.name.clone(), Self::new(&field.kind, rounds))).collect(),
+                fields: fields
+                    .iter()
+                    .map(|field| (field.name.clone(), Self::new(&field.kind, rounds)))
+                    .collect(),
             },
             leaf => match crate::wire(leaf) {
                 Type::Boolean => Values::Boolean(BooleanBuilder::new()),
-                Type::Int { .. } => Values::Integer(Int64Builder::new()),
+                Type::Int { .. } => Values::Integer(Int64Builder::new(), range_of(leaf)),
                 Type::Float64 => Values::Float(Float64Builder::new()),
                 Type::Decimal { precision, scale } => {
-                    let numbers = Decimal128Builder::new().with_data_type(DataType::Decimal128(precision, scale as i8));
+                    let numbers =
+                        Decimal128Builder::new().with_data_type(DataType::Decimal128(precision, scale as i8));
                     Values::Decimal { numbers, precision, scale }
                 }
                 Type::Text => Values::Text(StringBuilder::new()),
@@ -82,7 +102,7 @@ impl Builder {
 
     /// Whether pyarrow's arrays of this column's Arrow type are right as they are.
     pub fn takes_arrays(&self) -> bool {
-        matches!(self.values, Values::Boolean(_) | Values::Integer(_) | Values::Float(_) | Values::Text(_))
+        matches!(self.values, Values::Boolean(_) | Values::Integer(..) | Values::Float(_) | Values::Text(_))
     }
 
     /// Gives the value's size in bytes, roughly. After `None`, the builder is of no more use.
@@ -114,7 +134,9 @@ impl Builder {
             }
             Values::List { .. } | Values::Struct { .. } => return self.push_nested(value),
             Values::Boolean(flags) => flags.append_value(leaves::boolean(value)?),
-            Values::Integer(numbers) => numbers.append_value(leaves::integer(value)?),
+            Values::Integer(numbers, range) => {
+                numbers.append_value(leaves::integer(value).filter(|number| range.contains(number))?)
+            }
             Values::Float(numbers) => numbers.append_value(leaves::float(value, self.rounds)?),
             Values::Decimal { numbers, precision, scale } => {
                 numbers.append_value(leaves::decimal(value, *precision, *scale, self.rounds)?);
@@ -161,7 +183,7 @@ impl Builder {
     pub fn push_null(&mut self) -> usize {
         match &mut self.values {
             Values::Boolean(flags) => flags.append_null(),
-            Values::Integer(numbers) | Values::Ticks(numbers, _) => numbers.append_null(),
+            Values::Integer(numbers, _) | Values::Ticks(numbers, _) => numbers.append_null(),
             Values::Float(numbers) => numbers.append_null(),
             Values::Decimal { numbers, .. } => numbers.append_null(),
             Values::Text(texts) | Values::Uuid(texts) | Values::Json(texts) => texts.append_null(),
@@ -172,7 +194,9 @@ impl Builder {
                 present.append_null();
             }
             Values::Struct { present, fields } => {
-                fields.iter_mut().for_each(|(_, field)| drop(field.push_null()));
+                for (_, field) in fields {
+                    field.push_null();
+                }
                 present.append_null();
             }
         }
@@ -183,7 +207,7 @@ impl Builder {
     pub fn finish(&mut self) -> ArrayRef {
         match &mut self.values {
             Values::Boolean(flags) => Arc::new(flags.finish()),
-            Values::Integer(numbers) => Arc::new(numbers.finish()),
+            Values::Integer(numbers, _) => Arc::new(numbers.finish()),
             Values::Float(numbers) => Arc::new(numbers.finish()),
             Values::Decimal { numbers, .. } => Arc::new(numbers.finish()),
             Values::Text(texts) | Values::Uuid(texts) | Values::Json(texts) => Arc::new(texts.finish()),
@@ -193,7 +217,12 @@ impl Builder {
             Values::List { lengths, present, items, .. } => {
                 let items = items.finish();
                 let field = Arc::new(Field::new("element", items.data_type().clone(), true));
-                Arc::new(ListArray::new(field, OffsetBuffer::from_lengths(lengths.drain(..)), items, present.finish()))
+                Arc::new(ListArray::new(
+                    field,
+                    OffsetBuffer::from_lengths(lengths.drain(..)),
+                    items,
+                    present.finish(),
+                ))
             }
             Values::Struct { present, fields } => {
                 let finished = fields.iter_mut().map(|(name, field)| {
@@ -204,6 +233,14 @@ impl Builder {
                 Arc::new(StructArray::new(fields.into(), arrays, present.finish()))
             }
         }
+    }
+}
+
+fn range_of(integer: &Type) -> RangeInclusive<i64> {
+    match *integer {
+        Type::Int { bits, signed: true } => i64::MIN >> (64 - bits)..=i64::MAX >> (64 - bits),
+        Type::Int { bits, signed: false } => 0..=i64::MAX >> (63 - bits),
+        _ => 0..=0,
     }
 }
 

@@ -93,9 +93,12 @@ impl<'a, 'py> Driver<'a, 'py> {
     fn drive(&mut self, chunk: &Chunk) -> PyResult<()> {
         let (py, job) = (self.handler.py(), self.job);
         let mut position = 0;
-        for batch in StreamReader::try_new_buffered(fs_err::File::open(&chunk.input)?, None).map_err(broken)? {
+        for batch in
+            StreamReader::try_new_buffered(fs_err::File::open(&chunk.input)?, None).map_err(broken)?
+        {
             let batch = batch.map_err(broken)?;
-            let (links, partitions) = (numbers(&batch, 0).map_err(broken)?, numbers(&batch, 1).map_err(broken)?);
+            let (links, partitions) =
+                (numbers(&batch, 0).map_err(broken)?, numbers(&batch, 1).map_err(broken)?);
             let readers = Reader::all(py, &job.arguments, &batch.columns()[LEADING..])?;
             for (row, (&link, &id)) in links.iter().zip(partitions).enumerate() {
                 if self.partition.as_ref().is_some_and(|partition| partition.id != id) {
@@ -164,7 +167,8 @@ impl<'a, 'py> Driver<'a, 'py> {
         let start = positions.first().copied().unwrap_or_default();
         let length = positions.last().map_or(0, |last| last + 1 - start);
         // A strict function skips rows, which leaves gaps.
-        let kept: Option<Vec<_>> = (length > positions.len()).then(|| positions.iter().map(|at| at - start).collect());
+        let kept: Option<Vec<_>> =
+            (length > positions.len()).then(|| positions.iter().map(|at| at - start).collect());
         Ok((self.handler.call_method1(intern!(self.handler.py(), "frame"), (start, length, kept))?, links))
     }
 
@@ -174,11 +178,18 @@ impl<'a, 'py> Driver<'a, 'py> {
         let mut given = 0;
         self.each_frame(&process.call1((frame,))?, |output, columns, rows| {
             given += rows;
-            links.get(given - rows..given).map_or(Ok(()), |links| output.push_columns(columns, rows, Links::Each(links)))
+            links
+                .get(given - rows..given)
+                .map_or(Ok(()), |links| output.push_columns(columns, rows, Links::Each(links)))
         })?;
         if given != links.len() {
-            let message = format!("it gave {} for {}", counted(given as u64, "row"), counted(links.len() as u64, "row"));
-            let hint = "a `process` that takes frames gives one row for each; `end_partition` may give any number";
+            let message = format!(
+                "it gave {} for {}",
+                counted(given as u64, "row"),
+                counted(links.len() as u64, "row")
+            );
+            let hint =
+                "a `process` that takes frames gives one row for each; `end_partition` may give any number";
             return Err(refusal(self.handler.py(), message, hint));
         }
         Ok(())
@@ -201,7 +212,9 @@ impl<'a, 'py> Driver<'a, 'py> {
         if matches!(function.feeding, Feeding::Batches(_)) && !self.waiting.0.is_empty() {
             self.process_frame()?;
         }
-        let Some(Partition { instance, .. }) = self.partition.take().filter(|_| function.ends) else { return Ok(()) };
+        let Some(Partition { instance, .. }) = self.partition.take().filter(|_| function.ends) else {
+            return Ok(());
+        };
         self.end_link += 1;
         self.method = "end_partition";
         let name = intern!(instance.py(), "end_partition");

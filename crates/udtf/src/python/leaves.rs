@@ -63,7 +63,8 @@ fn digits(value: &Value) -> Option<String> {
 /// The number times ten to the power of `scale`. With `rounds`, halves go away from zero.
 pub(super) fn decimal(value: &Value, precision: u8, scale: u8, rounds: bool) -> Option<i128> {
     let text = digits(value)?;
-    let (whole, fraction) = text.trim_start_matches('-').split_once('.').unwrap_or((text.trim_start_matches('-'), ""));
+    let (whole, fraction) =
+        text.trim_start_matches('-').split_once('.').unwrap_or((text.trim_start_matches('-'), ""));
     let (kept, cut) = fraction.split_at(fraction.len().min(scale.into()));
     let size: i128 = format!("{whole}{kept:0<width$}", width = scale.into()).parse().ok()?;
     let size = size.checked_add((cut >= "5").into())?;

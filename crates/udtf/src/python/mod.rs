@@ -16,7 +16,8 @@ const VALUES: &str = "tablemill._udtf.values";
 
 /// The exception for a step that gave or asked for something that cannot be.
 fn refusal(py: Python<'_>, message: String, hint: &str) -> PyErr {
-    let made = py.import("tablemill._errors").and_then(|errors| errors.call_method1("refusal", (message, hint)));
+    let made =
+        py.import("tablemill._errors").and_then(|errors| errors.call_method1("refusal", (message, hint)));
     made.map_or_else(|failure| failure, PyErr::from_value)
 }
 

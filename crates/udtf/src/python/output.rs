@@ -44,11 +44,14 @@ impl<'a> Output<'a> {
         let mut builders: Vec<_> =
             job.columns.iter().map(|column| Builder::new(&column.kind, job.function.coerces)).collect();
         let fields = job.columns.iter().zip(&mut builders);
-        let fields = fields.map(|(column, builder)| Field::new(&column.name, builder.finish().data_type().clone(), true));
+        let fields = fields
+            .map(|(column, builder)| Field::new(&column.name, builder.finish().data_type().clone(), true));
         let fields: Vec<_> = [Field::new(LINK, DataType::Int64, false)].into_iter().chain(fields).collect();
         let schema = Arc::new(Schema::new(fields));
         // The file is read once, at once, so nothing that makes it smaller would pay.
-        let plain = WriterProperties::builder().set_dictionary_enabled(false).set_statistics_enabled(EnabledStatistics::None);
+        let plain = WriterProperties::builder()
+            .set_dictionary_enabled(false)
+            .set_statistics_enabled(EnabledStatistics::None);
         let file = ArrowWriter::try_new(file, schema.clone(), Some(plain.build())).map_err(broken)?;
         Ok(Self { job, file, schema, links: Vec::new(), builders, bytes: 0, rows: 0 })
     }
@@ -63,7 +66,10 @@ impl<'a> Output<'a> {
             match row.cast::<PyTuple>() {
                 Ok(tuple) => self.push_row(tuple, link)?,
                 Err(_) if row.is_none() => break,
-                Err(_) => self.push_row(&row.cast::<PyList>().map_err(|_| self.not_a_row("gave", &row))?.to_tuple(), link)?,
+                Err(_) => self.push_row(
+                    &row.cast::<PyList>().map_err(|_| self.not_a_row("gave", &row))?.to_tuple(),
+                    link,
+                )?,
             }
         }
         Ok(())
@@ -128,7 +134,11 @@ impl<'a> Output<'a> {
 
     #[inline]
     fn write_if_full(&mut self) -> PyResult<()> {
-        if self.links.len() < GROUP_ROWS && self.bytes < GROUP_BYTES { Ok(()) } else { self.write(Vec::new()) }
+        if self.links.len() < GROUP_ROWS && self.bytes < GROUP_BYTES {
+            Ok(())
+        } else {
+            self.write(Vec::new())
+        }
     }
 
     /// Writes the waiting rows. A column that is `ready` stands in for its builder's.
@@ -151,7 +161,10 @@ impl<'a> Output<'a> {
     }
 
     fn not_a_row(&self, verb: &str, value: &Value) -> PyErr {
-        let hint = format!("yield tuples of {}; one with a single value is `(value,)`", listed(self.job.columns.names()));
+        let hint = format!(
+            "yield tuples of {}; one with a single value is `(value,)`",
+            listed(self.job.columns.names())
+        );
         refusal(value.py(), format!("it {verb} {} in place of a row", shown(value)), &hint)
     }
 
@@ -169,9 +182,12 @@ impl<'a> Output<'a> {
 #[cold]
 fn misfit(column: &Column, value: &Value) -> PyErr {
     let class = value.get_type().name().map(|name| name.to_string()).unwrap_or_default();
-    let message = format!("column `{}` is {}, which cannot hold {} ({class})", column.name, column.kind, shown(value));
+    let message =
+        format!("column `{}` is {}, which cannot hold {} ({class})", column.name, column.kind, shown(value));
     let hint = match column.kind {
-        Type::Timestamp { .. } if class == "datetime" => "a time with a zone needs `timestamptz`, and one without, `timestamp`",
+        Type::Timestamp { .. } if class == "datetime" => {
+            "a time with a zone needs `timestamptz`, and one without, `timestamp`"
+        }
         _ => "convert the value, or declare another type for the column",
     };
     refusal(value.py(), message, hint)

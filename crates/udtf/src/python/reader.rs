@@ -28,9 +28,8 @@ pub(super) struct Reader<'a, 'py> {
 impl<'a, 'py: 'a> Reader<'a, 'py> {
     pub fn all(py: Python<'py>, columns: &'a [Column], arrays: &'a [ArrayRef]) -> PyResult<Vec<Self>> {
         let reader = |(column, array): (&'a Column, &'a ArrayRef)| {
-            let read = reader(py, &column.kind, array).ok_or_else(|| {
-                unexpected(&format!("`{}` arrived as {}", column.name, array.data_type()))
-            })?;
+            let read = reader(py, &column.kind, array)
+                .ok_or_else(|| unexpected(&format!("`{}` arrived as {}", column.name, array.data_type())))?;
             Ok(Self { py, column, array, read })
         };
         columns.iter().zip(arrays).map(reader).collect()
@@ -43,14 +42,19 @@ impl<'a, 'py: 'a> Reader<'a, 'py> {
     pub fn value(&self, row: usize) -> PyResult<Value<'py>> {
         (self.read)(row).map_err(|error| {
             let Column { name, kind } = self.column;
-            let message = format!("`{name}` holds a {kind} that Python cannot hold: {}", error.value(self.py));
+            let message =
+                format!("`{name}` holds a {kind} that Python cannot hold: {}", error.value(self.py));
             refusal(self.py, message, "cast it, for example to `varchar`")
         })
     }
 }
 
 /// A batch's rows, as tuples.
-pub fn rows<'py>(py: Python<'py>, columns: &[Column], batch: &RecordBatch) -> PyResult<Vec<Bound<'py, PyTuple>>> {
+pub fn rows<'py>(
+    py: Python<'py>,
+    columns: &[Column],
+    batch: &RecordBatch,
+) -> PyResult<Vec<Bound<'py, PyTuple>>> {
     let readers = Reader::all(py, columns, batch.columns())?;
     let values = |row| readers.iter().map(|reader| reader.value(row)).collect::<PyResult<Vec<_>>>();
     (0..batch.num_rows()).map(|row| PyTuple::new(py, values(row)?)).collect()
@@ -60,7 +64,9 @@ pub fn rows<'py>(py: Python<'py>, columns: &[Column], batch: &RecordBatch) -> Py
 fn reader<'a, 'py: 'a>(py: Python<'py>, kind: &'a Type, array: &'a dyn Array) -> Option<Read<'a, 'py>> {
     let read = present_values(py, kind, array)?;
     Some(match array.nulls().filter(|nulls| nulls.null_count() > 0) {
-        Some(nulls) => Box::new(move |row| if nulls.is_null(row) { Ok(py.None().into_bound(py)) } else { read(row) }),
+        Some(nulls) => {
+            Box::new(move |row| if nulls.is_null(row) { Ok(py.None().into_bound(py)) } else { read(row) })
+        }
         None => read,
     })
 }
@@ -86,7 +92,11 @@ fn micros(nanos: i64) -> PyResult<i64> {
     (nanos % 1000 == 0).then_some(nanos / 1000).ok_or_else(inexact)
 }
 
-fn present_values<'a, 'py: 'a>(py: Python<'py>, kind: &'a Type, array: &'a dyn Array) -> Option<Read<'a, 'py>> {
+fn present_values<'a, 'py: 'a>(
+    py: Python<'py>,
+    kind: &'a Type,
+    array: &'a dyn Array,
+) -> Option<Read<'a, 'py>> {
     match kind {
         Type::Boolean => {
             let array = array.as_boolean_opt()?;
@@ -95,12 +105,18 @@ fn present_values<'a, 'py: 'a>(py: Python<'py>, kind: &'a Type, array: &'a dyn A
         Type::Int { bits: 64, signed: false } => {
             numbers::<Decimal128Type>(array, move |number| (number as u64).into_bound_py_any(py))
         }
-        Type::Int { .. } | Type::Null => numbers::<Int64Type>(array, move |number| number.into_bound_py_any(py)),
-        Type::Float32 | Type::Float64 => numbers::<Float64Type>(array, move |number| number.into_bound_py_any(py)),
+        Type::Int { .. } | Type::Null => {
+            numbers::<Int64Type>(array, move |number| number.into_bound_py_any(py))
+        }
+        Type::Float32 | Type::Float64 => {
+            numbers::<Float64Type>(array, move |number| number.into_bound_py_any(py))
+        }
         Type::Decimal { scale, .. } => numbers::<Decimal128Type>(array, move |number| {
             leaves::decimal_class(py)?.call1((format!("{number}E-{scale}"),))
         }),
-        Type::Text | Type::Category { .. } => texts(array, move |text| Ok(PyString::new(py, text).into_any())),
+        Type::Text | Type::Category { .. } => {
+            texts(array, move |text| Ok(PyString::new(py, text).into_any()))
+        }
         Type::Uuid => texts(array, move |text| leaves::parse_uuid(py)?.call1((text,))),
         Type::Json => texts(array, move |text| leaves::from_json(py)?.call1((text,))),
         Type::Binary => {
@@ -108,29 +124,40 @@ fn present_values<'a, 'py: 'a>(py: Python<'py>, kind: &'a Type, array: &'a dyn A
             Some(Box::new(move |row| Ok(PyBytes::new(py, array.value(row)).into_any())))
         }
         Type::Date => numbers::<Date32Type>(array, move |days| leaves::new_date(py, days)),
-        Type::Time { nanos: false } => numbers::<Time64MicrosecondType>(array, move |time| leaves::new_time(py, time)),
+        Type::Time { nanos: false } => {
+            numbers::<Time64MicrosecondType>(array, move |time| leaves::new_time(py, time))
+        }
         Type::Time { nanos: true } => {
             numbers::<Time64NanosecondType>(array, move |time| leaves::new_time(py, micros(time)?))
         }
-        Type::Timestamp { nanos: false, zone } => {
-            numbers::<TimestampMicrosecondType>(array, move |time| leaves::new_timestamp(py, time, zone.is_some()))
-        }
+        Type::Timestamp { nanos: false, zone } => numbers::<TimestampMicrosecondType>(array, move |time| {
+            leaves::new_timestamp(py, time, zone.is_some())
+        }),
         Type::Timestamp { nanos: true, zone } => numbers::<TimestampNanosecondType>(array, move |time| {
             leaves::new_timestamp(py, micros(time)?, zone.is_some())
         }),
-        Type::Duration(_) | Type::Interval => numbers::<Int64Type>(array, move |time| leaves::new_duration(py, time)),
+        Type::Duration(_) | Type::Interval => {
+            numbers::<Int64Type>(array, move |time| leaves::new_duration(py, time))
+        }
         Type::List(_) | Type::Map(..) | Type::Struct(_) => nested_values(py, kind, array),
     }
 }
 
-fn nested_values<'a, 'py: 'a>(py: Python<'py>, kind: &'a Type, array: &'a dyn Array) -> Option<Read<'a, 'py>> {
+fn nested_values<'a, 'py: 'a>(
+    py: Python<'py>,
+    kind: &'a Type,
+    array: &'a dyn Array,
+) -> Option<Read<'a, 'py>> {
     if let Type::Struct(fields) = kind {
         let arrays = array.as_struct_opt()?.columns();
         let readers = fields.iter().zip(arrays).map(|(field, array)| reader(py, &field.kind, array));
         let readers = readers.collect::<Option<Vec<_>>>()?;
         return Some(Box::new(move |row| {
             let dict = PyDict::new(py);
-            fields.iter().zip(&readers).try_for_each(|(field, read)| dict.set_item(&field.name, read(row)?))?;
+            fields
+                .iter()
+                .zip(&readers)
+                .try_for_each(|(field, read)| dict.set_item(&field.name, read(row)?))?;
             Ok(dict.into_any())
         }));
     }
