@@ -1,0 +1,1 @@
+"""Holds a private name of Snowpark that test suites import."""

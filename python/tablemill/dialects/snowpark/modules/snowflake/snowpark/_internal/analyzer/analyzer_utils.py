@@ -1,0 +1,3 @@
+from ..names import unquote_if_quoted
+
+__all__ = ["unquote_if_quoted"]
