@@ -1,7 +1,5 @@
 """Importing this makes Snowpark importable."""
 
-import pytest
-
 from tablemill import dialects
 
 dialects.enable()
@@ -17,8 +15,7 @@ class Upto:
         return ((n,) for n in range(1, top + 1))
 
 
-@pytest.fixture
-def session(project, monkeypatch):
+def opened_session(project, monkeypatch):
     monkeypatch.setenv("TABLEMILL_PROJECT", str(project.root))
     with Session.builder.create() as opened:
         yield opened

@@ -11,7 +11,9 @@ from typing import Optional, Union
 
 import pandas as pd
 import pytest
-from snowpark_support import NUMBER, Upto, session  # noqa: F401
+from snowpark_support import NUMBER, Upto, opened_session
+
+# isort: split
 from snowflake.snowpark import Row, Session
 from snowflake.snowpark import exceptions as errors
 from snowflake.snowpark import types as t
@@ -24,6 +26,8 @@ from snowflake.snowpark.functions import (
     table_function,
     udtf,
 )
+
+session = pytest.fixture(opened_session, name="session")
 
 SCRIPT = """
 from snowflake.snowpark import Session
@@ -174,7 +178,8 @@ def test_a_permanent_function_serves_later_processes_and_steps(session, project)
     register(3)
     assert project.ran() == {"a.b"} and project.rows("from a.b") == [(63,)]
     assert len(session.sql("list @code").collect()) == 1
-    later = "from snowflake.snowpark import *; print(Session.builder.create().sql('select * from table(times(1))').collect())"
+    later = "from snowflake.snowpark import *; session = Session.builder.create()\n"
+    later += "print(session.sql('select * from table(times(1))').collect())"
     assert project.call("python", "-c", later).stdout == "[Row(N=3)]\n"
 
 
@@ -271,17 +276,20 @@ def test_hints_give_the_types(session):
     ]
     nested = [[1, None], {"b": 1, "a": "é"}, 1, point]
 
-    @udtf(output_schema=["int", "date", *(f"c{at}" for at in range(14))])
-    class Same:
-        def process(
-            self, a: int, b: float, c: decimal.Decimal, d: Optional[str], e: bytes, f: bool, g: datetime.date, h: datetime.time,  # noqa: UP045
-            i: datetime.datetime, j: t.Timestamp[t.TZ], k: datetime.timedelta, m: list[int], n: dict, o: "Variant", p: t.Geography, q: int = 7,  # noqa: F821
-        ) -> Iterable[tuple[int, float, decimal.Decimal, str, bytes, bool, datetime.date, datetime.time, datetime.datetime, t.Timestamp[t.TZ], datetime.timedelta, list, dict, t.Variant, t.Geography, int]]:  # fmt: skip
-            assert [a, b, c, d, e, f, g, h, i, j, k, m, n, o, p] == values + nested
-            yield a, b, c, d, e, f, g, h, i, j, k, m, n, o, p, q
+    hints = [int, float, decimal.Decimal, Optional[str], bytes, bool, datetime.date, datetime.time]  # noqa: UP045
+    hints += [datetime.datetime, t.Timestamp[t.TZ], datetime.timedelta]
+    hints += [list[int], dict, "Variant", t.Geography, int]
 
+    def process(self, a, b, c, d, e, f, g, h, i, j, k, m, n, o, p, q=7):
+        assert [a, b, c, d, e, f, g, h, i, j, k, m, n, o, p] == values + nested
+        yield a, b, c, d, e, f, g, h, i, j, k, m, n, o, p, q
+
+    process.__annotations__ = dict(zip("abcdefghijkmnopq", hints, strict=True))
+    process.__annotations__["return"] = Iterable[tuple[*hints]]
+    titles = ["int", "date", *(f"c{at}" for at in range(14))]
+    same = udtf(type("Same", (), {"process": process}), output_schema=titles)
     arguments = [*map(lit, values + nested[:3]), lit("POINT(1.5 2)", t.GeographyType())]
-    frame = session.table_function(Same(*arguments))
+    frame = session.table_function(same(*arguments))
     assert frame.collect() == [
         (*values, *(json.dumps(each, indent=2, sort_keys=True, ensure_ascii=False) for each in nested), 7)
     ]
@@ -403,8 +411,9 @@ def test_a_failure_shows_the_code_and_the_row_unless_the_function_is_secure(sess
     texts = {}
     for name, secure in [("plain", ""), ("hidden", "secure")]:
         code = "class F:\n  def process(self, n):\n    yield (424242 / n,)"
+        head = f"create {secure} function {name}(n int) returns table (x float)"
         session.sql(
-            f"create {secure} function {name}(n int) returns table (x float) language python handler='F' as $${code}$$"
+            f"{head} language python handler='F' as $${code}$$"
         ).collect()
         with pytest.raises(errors.SnowparkSQLException, match="ZeroDivisionError") as caught:
             session.table_function(name, lit(0)).collect()

@@ -6,11 +6,15 @@ from decimal import Decimal
 
 import pandas as pd
 import pytest
-from snowpark_support import session  # noqa: F401
+from snowpark_support import opened_session
+
+# isort: split
 from snowflake.snowpark import Row
 from snowflake.snowpark import functions as f
 from snowflake.snowpark import types as t
 from snowflake.snowpark.exceptions import SnowparkSQLException
+
+session = pytest.fixture(opened_session, name="session")
 
 
 def test_a_row_is_a_tuple_with_names():
@@ -80,7 +84,8 @@ def test_frames_compute_as_snowflake_does(session, capsys):
 def test_sql_is_snowflakes(session):
     [row] = session.sql(
         """select $1, column2, 3000000000::int as big, '2020-01-02'::timestamp_ntz "When", to_variant(1) v,
-           array_construct(1, 'a') a, object_construct('k', 1, 'n', null) o, parse_json('{"a": "b"}'):a::string s,
+           array_construct(1, 'a') a, object_construct('k', 1, 'n', null) o,
+           parse_json('{"a": "b"}'):a::string s,
            time '01:02:03' t, 1 + 1, to_geography('POINT(1 2)'):type::varchar g from values (1, 'x')"""
     ).collect()
     assert row.as_dict() == {

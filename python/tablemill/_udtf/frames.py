@@ -7,6 +7,7 @@ from typing import Any
 import pyarrow as pa
 
 from tablemill._errors import refusal
+from tablemill._frames.arrow import is_text
 from tablemill._udtf.handler import Handler
 from tablemill._udtf.values import from_json
 
@@ -29,16 +30,10 @@ def in_true_types(table: pa.Table, columns: list[dict[str, Any]]) -> pa.Table:
 
 def to_pandas(table: pa.Table) -> Any:
     """In the types that a step gets. Names may repeat."""
-    import pandas as pd
+    from tablemill._frames.pandas import from_arrow
 
-    from tablemill._frames.pandas import _exact_dtype
-
-    def series(column: pa.ChunkedArray) -> Any:
-        dtype = _exact_dtype(column)
-        return column.to_pandas() if dtype is None else dtype.__from_arrow__(column)
-
-    frame = pd.DataFrame(dict(enumerate(map(series, table.columns))))
-    frame.columns = pd.Index(table.column_names)
+    frame = from_arrow(table.rename_columns([str(position) for position in range(table.num_columns)]))
+    frame.columns = table.column_names
     return frame
 
 
@@ -51,6 +46,7 @@ class FrameHandler(Handler):
         self._places = [place for place in job["places"] if place is not None]
         self._arguments = [job["arguments"][place] for place in self._places]
         self._columns = job["columns"]
+        self._json = [at for at, column in enumerate(self._columns) if column["type"] == "json"]
         self._names = [column["name"] for column in self._columns]
 
     def open(self, chunk: Any, takes_arrays: list[bool]) -> None:
@@ -88,8 +84,7 @@ class FrameHandler(Handler):
         frame = to_pandas(table)
         for position, argument in enumerate(self._arguments):
             if argument["type"] == "json":
-                decoded = [text and from_json(text) for text in table.column(position).to_pylist()]
-                frame.isetitem(position, pd.Series(decoded, dtype=object))
+                frame.isetitem(position, pd.Series(_decoded(table.column(position)), dtype=object))
         return frame
 
     def columns(self, result: Any) -> Iterator[tuple[list[Any], int]]:
@@ -105,14 +100,19 @@ class FrameHandler(Handler):
                 raise refusal(
                     f"the columns that it gave differ in length: {shown}", "give each a value for every row"
                 )
+            for at in self._json if columns else ():
+                columns[at] = _decoded(columns[at]) if _is_arrow_text(columns[at]) else columns[at]
             if lengths - {0}:
                 yield [_values(*pair) for pair in zip(columns, self._array_types, strict=True)], lengths.pop()
 
     def _in_order(self, piece: Any) -> list[Any]:
         labelled = _labelled(piece)
-        if labelled is None and not (isinstance(piece, list | tuple) and all(map(_is_column, piece))):
+        is_columns = isinstance(piece, list | tuple) and all(map(_is_column, piece))
+        # Tuples are more likely rows, and a square of them would be turned on its side unnoticed.
+        may_be_rows = is_columns and not self._by_position and any(type(each) is tuple for each in piece)
+        if labelled is None and (may_be_rows or not is_columns):
             raise refusal(
-                f"it gave {piece!r:.120} in place of a frame", "give a frame, or a tuple of columns"
+                f"it gave {piece!r:.120} in place of a frame", "give a frame, or a list for each column"
             )
         columns = list(piece) if labelled is None else [column for _, column in labelled]
         hint = f"give {', '.join(f'`{name}`' for name in self._names)}"
@@ -141,6 +141,14 @@ def _labelled(piece: Any) -> list[tuple[Any, Any]] | None:
     ):
         return list(piece.items())
     return None
+
+
+def _is_arrow_text(column: Any) -> bool:
+    return isinstance(column, pa.Array | pa.ChunkedArray) and is_text(column.type)
+
+
+def _decoded(texts: Any) -> list[Any]:
+    return [None if text is None else from_json(text) for text in texts.to_pylist()]
 
 
 def _holds_frames(result: Any) -> bool:

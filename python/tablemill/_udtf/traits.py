@@ -45,7 +45,7 @@ def _is_inert(member: Any) -> bool:
 
 
 def _is_constant(value: Any) -> bool:
-    plain = str | bytes | int | float | frozenset | tuple | type | types.ModuleType | re.Pattern
+    plain = (str, bytes, int, float, frozenset, tuple, type, types.ModuleType, re.Pattern)
     return value is None or isinstance(value, plain)
 
 

@@ -111,14 +111,17 @@ impl Bound {
                 column.kind = declared;
             }
         }
-        let holds_durations = |column: &&Column| {
-            column.kind.is_nested() && column.kind.contains(&|kind| *kind == Type::Interval)
+        let hides_type = |column: &&Column| {
+            column.kind.is_nested()
+                && column.kind.contains(&|kind| matches!(kind, Type::Interval | Type::Json))
         };
         let mut columns = self.arguments.iter().map(|argument| &argument.column);
-        if let Some(column) = columns.find(holds_durations).filter(|_| self.function.feeding != Feeding::Rows)
-        {
-            return Err(Error::step(format!("a frame cannot hold the intervals inside `{}`", column.name))
-                .hint("pass them as numbers, with `epoch`"));
+        if let Some(column) = columns.find(hides_type).filter(|_| self.function.feeding != Feeding::Rows) {
+            return Err(Error::step(format!(
+                "a frame cannot hold the intervals or JSON inside `{}`",
+                column.name
+            ))
+            .hint("pass them as numbers or texts, or the whole value with `to_json`"));
         }
         Ok(self)
     }

@@ -22,7 +22,7 @@ type Value<'py> = Bound<'py, PyAny>;
 pub struct Failed {
     pub error: PyErr,
     pub method: &'static str,
-    pub row: Option<Sample>,
+    pub row: Option<Box<Sample>>,
 }
 
 /// Works through the chunks that no other worker has claimed, and gives the number of rows that came out.
@@ -235,7 +235,7 @@ impl<'a, 'py> Driver<'a, 'py> {
                 Err(_) => Some("?".to_owned()),
             };
             let columns = arguments.iter().map(|argument| argument.name.clone()).collect();
-            Some(Sample { columns, rows: vec![readers.iter().map(cell).collect()] })
+            Some(Box::new(Sample { columns, rows: vec![readers.iter().map(cell).collect()] }))
         });
         Failed { error, method: self.method, row }
     }

@@ -38,12 +38,19 @@ known!(is_missing, "is_missing");
 known!(number_text, "number_text");
 
 pub(super) fn integer(value: &Value) -> Option<i64> {
+    if let Ok(float) = value.cast_exact::<PyFloat>().map(|float| float.value()) {
+        return (float.fract() == 0.0 && (i64::MIN as f64..i64::MAX as f64).contains(&float))
+            .then_some(float as i64);
+    }
     value.extract().ok().or_else(|| decimal(value, 19, 0, false)?.try_into().ok())
 }
 
 pub(super) fn float(value: &Value, rounds: bool) -> Option<f64> {
     if let Ok(float) = value.cast::<PyFloat>() {
         return Some(float.value());
+    }
+    if let Some(small) = value.cast_exact::<PyInt>().ok().and_then(|whole| whole.extract::<i32>().ok()) {
+        return Some(small.into());
     }
     let text = digits(value)?;
     let float: f64 = text.parse().ok()?;

@@ -31,9 +31,8 @@ def load_from(folder: Path, source: str | None, name: str) -> type:
     imports = folder / IMPORTS
     sys.path[:0] = map(str, [imports, *sorted(imports.glob("*.zip"))])
     sys._xoptions[IMPORT_DIRECTORY] = f"{imports}{os.sep}"
-    handler: type
     if (folder / PICKLED).exists():
-        handler = pickle.loads((folder / PICKLED).read_bytes())
+        handler: type = pickle.loads((folder / PICKLED).read_bytes())
     elif source is None:
         module_name, _, name = name.rpartition(".")
         handler = getattr(importlib.import_module(module_name), name)

@@ -10,6 +10,7 @@ from .column import Column, ColumnOrName, applied, constant, named
 from .session import Session, only_session
 from .table_function import TableFunctionCall
 from .types import DataType, GeographyType, StringType, VariantType
+from .udtf import UserDefinedTableFunction
 
 
 def udtf(
@@ -19,9 +20,11 @@ def udtf(
 
     `options` are those of `Session.udtf.register`. `session` is needed only where several are open.
     """
-    register = functools.partial(
-        (session or only_session()).udtf.register, output_schema=output_schema, **options
-    )
+    registration = (session or only_session()).udtf
+
+    def register(handler: type) -> UserDefinedTableFunction:
+        return registration.register(handler, output_schema, **options)
+
     return register if handler is None else register(handler)
 
 

@@ -58,10 +58,10 @@ class TableFunctionCall:
         """What follows `left` in `from`, and the function's columns."""
         arguments = ", ".join(name + value._sql(left) for name, value in self._arguments)
         keys = ", ".join(key._sql(left) for key in self._partition)
-        window = f"{keys and f'partition by {keys}'} {f'order by {ordering(self._order, left)}' if self._order else ''}"
-        call = (
-            f"{',' if left.fields else ''} table({quoted(self._name)}({arguments}) over ({window})) as called"
-        )
+        window = f"partition by {keys}" if keys else ""
+        window += f" order by {ordering(self._order, left)}" if self._order else ""
+        comma = "," if left.fields else ""
+        call = f"{comma} table({quoted(self._name)}({arguments}) over ({window})) as called"
         known = [function["entry"] for function in engine.functions(self._name)]
         if self._name in _BUILT_IN and not known:
             raise unsupported(f"Snowflake's own table function `{self._name}`")

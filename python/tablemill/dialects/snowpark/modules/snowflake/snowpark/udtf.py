@@ -184,7 +184,7 @@ class UDTFRegistration:
             "class": handler,
             "secure": bool(options.secure),
             "comment": options.comment,
-            "import_hint": "a handler sees installed packages, and the files in its `imports` or `session.add_import`",
+            "import_hint": "install the package, or name the file in `imports` or `session.add_import`",
         }
         clash = "replace" if options.replace else "keep" if options.if_not_exists else "fail"
         try:

@@ -27,7 +27,8 @@ def resolved(item: Any) -> Import:
     path, dotted = item if isinstance(item, tuple) and len(item) == 2 else (item, None)
     if not isinstance(path, str | os.PathLike) or not isinstance(dotted, str | None):
         raise TypeError(
-            "UDTF-level import can only be a file path (str) or a tuple of the file path (str) and the import path (str)."
+            "UDTF-level import can only be a file path (str) or a tuple of the file path (str) and "
+            "the import path (str)."
         )
     if str(path).startswith("@"):
         return Import(str(path), dotted)

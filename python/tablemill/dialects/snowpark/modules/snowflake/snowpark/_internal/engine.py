@@ -16,7 +16,7 @@ from tablemill._host import host
 from ..exceptions import SnowparkSessionException, SnowparkSQLException
 from .missing import unsupported
 
-_CHANGES_RESULTS = r"TIMEZONE|WEEK_.*|.*_(INPUT|OUTPUT)_FORMAT|TIMESTAMP_TYPE_MAPPING|QUOTED_IDENTIFIERS_IGNORE_CASE|ROWS_PER_RESULTSET"
+_CHANGES_RESULTS = r"TIMEZONE|WEEK_.*|.*PUT_FORMAT|.*_TYPE_MAPPING|.*_IGNORE_CASE|ROWS_PER_RESULTSET"
 _WORDINGS = {
     "unknown table function `(.*?)`": "Unknown table function {}",
     "unknown table `(.*?)`": "Object '{}' does not exist or not authorized.",

@@ -67,7 +67,8 @@ def constant(value: Any, datatype: DataType | None = None) -> str:
 def cast(value: str, datatype: DataType, *, or_null: bool = False) -> str:
     if isinstance(datatype, StringType):
         # A variant that holds a text gives it without quotes.
-        return f"(case when typeof({value}) = 'JSON' then to_json({value}) ->> '$' else cast({value} as varchar) end)"
+        unquoted = f"to_json({value}) ->> '$'"
+        return f"(case when typeof({value}) = 'JSON' then {unquoted} else cast({value} as varchar) end)"
     if datatype._engine == "JSON" and not isinstance(datatype, GeographyType | GeometryType):
         return f"to_json({value})"
     converted = f"{'try_' * or_null}cast({{}} as {datatype._engine})".format
@@ -79,7 +80,8 @@ def cast(value: str, datatype: DataType, *, or_null: bool = False) -> str:
 
 
 def divide(dividend: str, divisor: str, operator: str = "/") -> str:
-    return f"(case when ({divisor}) = 0 then error('Division by zero') else ({dividend}) {operator} ({divisor}) end)"
+    quotient = f"({dividend}) {operator} ({divisor})"
+    return f"(case when ({divisor}) = 0 then error('Division by zero') else {quotient} end)"
 
 
 def array(items: Sequence[str]) -> str:

@@ -99,17 +99,15 @@ def _properties(session: "Session", words: Words) -> tuple[dict[str, Any], dict[
         f"{names.shown(each['name'])} {kind}"
         for each, kind in zip(function["parameters"], entry["takes"], strict=True)
     )
-    is_shown = entry["source"] and not entry["secure"]
+    body = f"# The class {entry['class']}, kept in {entry['folder']}"
+    if entry["source"]:
+        body = (session._engine.store / entry["folder"] / entry["source"]).read_text(encoding="utf-8")
     return function, {
         "signature": f"({', '.join(takes)})",
         "returns": f"TABLE ({', '.join(f'{names.shown(title)} {kind}' for title, kind in entry['returns'])})",
         "language": "PYTHON",
         "null handling": "RETURNS NULL ON NULL INPUT" if function["strict"] else "CALLED ON NULL INPUT",
-        "body": None
-        if entry["secure"]
-        else (session._engine.store / entry["folder"] / entry["source"]).read_text(encoding="utf-8")
-        if is_shown
-        else f"# The class {entry['class']}, kept in {entry['folder']}",
+        "body": None if entry["secure"] else body,
         "handler": None if entry["secure"] else entry["class"],
     }
 
@@ -122,8 +120,9 @@ def ddl(session: "Session", signature: str) -> str:
     """What `get_ddl` gives. A secure function's has no body."""
     function, properties = _properties(session, Words(signature))
     entry = function["entry"]
-    lines = [
-        f"CREATE OR REPLACE {'SECURE ' * entry['secure']}FUNCTION {names.shown(function['name'])}{properties['signature']}",
+    kind = "SECURE FUNCTION" if entry["secure"] else "FUNCTION"
+    lines: list[Any] = [
+        f"CREATE OR REPLACE {kind} {names.shown(function['name'])}{properties['signature']}",
         f"RETURNS {properties['returns']}",
         "LANGUAGE PYTHON",
         "STRICT" * function["strict"],

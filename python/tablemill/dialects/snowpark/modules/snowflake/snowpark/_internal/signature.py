@@ -128,7 +128,8 @@ def _columns(schema: Any, hint: Any) -> list[tuple[str, DataType]]:
         titles, kinds = list(schema), _hinted_columns(hint, len(schema))
     else:
         raise ValueError(
-            "'output_schema' must be a list of column names or StructType or PandasDataFrameType instance to create a UDTF."
+            "'output_schema' must be a list of column names or StructType or PandasDataFrameType "
+            "instance to create a UDTF."
         )
     if len(titles) != len(kinds):
         raise ValueError(
@@ -142,18 +143,21 @@ def _columns(schema: Any, hint: Any) -> list[tuple[str, DataType]]:
 def _hinted_columns(hint: Any, count: int) -> list[DataType]:
     if hint is None:
         raise ValueError(
-            "The return type hint is not set but 'output_schema' has only column names. Give a StructType, or add the hint."
+            "The return type hint is not set but 'output_schema' has only column names. Give a "
+            "StructType, or add the hint."
         )
     hint = without_none(hint)
     if (hints := _frame_in(hint)) is None:
         if typing.get_origin(hint) not in _COLLECTIONS:
             raise ValueError(
-                f"The return type hint for a UDTF handler must be a collection type or None or a PandasDataFrame. {hint} is used."
+                "The return type hint for a UDTF handler must be a collection type or None or a "
+                f"PandasDataFrame. {hint} is used."
             )
         row = next(iter(typing.get_args(hint)), None)
         if typing.get_origin(row) is not tuple:
             raise ValueError(
-                "The return type hint of a UDTF handler must be a collection of tuples, for instance, Iterable[Tuple[str, int]]."
+                "The return type hint of a UDTF handler must be a collection of tuples, for "
+                "instance, Iterable[Tuple[str, int]]."
             )
         hints = typing.get_args(row)
     return list(map(of_hint, hints[:1] * count if hints[1:] == (...,) else hints))
@@ -167,7 +171,7 @@ def _input_types(
             [kind.element_type] if isinstance(kind, PandasSeriesType) else getattr(kind, "col_types", [kind])
             for kind in given
         )
-        kinds = [kind for each in inner for kind in each]
+        kinds: list[Any] = [kind for each in inner for kind in each]
         if not all(isinstance(kind, DataType) for kind in kinds):
             raise TypeError(f"'input_types' must be a list of DataType, but got {given!r}")
         return kinds

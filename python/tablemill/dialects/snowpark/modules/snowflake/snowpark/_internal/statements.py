@@ -116,7 +116,8 @@ def _insert(session: "Session", words: Words, params: Sequence[Any]) -> Result:
     if items:
         if len(items) != len(relation.fields):
             raise SnowparkSQLException(
-                f"Insert value list does not match column list expecting {len(items)} but got {len(relation.fields)}"
+                f"Insert value list does not match column list expecting {len(items)} but got "
+                f"{len(relation.fields)}"
             )
         relation = Relation(relation.query, [Field(names.exact(item.take())) for item in items])
     return ["#number of rows inserted"], [[tables.append(name, relation, by_name=bool(items))]]

@@ -60,7 +60,8 @@ class Tables:
         items = [(value, field.name) for value, field in relation.everything()]
         if clash == "append" and is_temporary is not None:
             items = self._fitted(table, relation, by_name=by_name)
-        query = f"select {', '.join(f'{value} as {quoted(title)}' for value, title in items)} from {relation.source()}"
+        values = ", ".join(f"{value} as {quoted(title)}" for value, title in items)
+        query = f"select {values} from {relation.source()}"
         with self._engine.script() as script:
             script.save_table(table, query, lasting, clash)
         if clash == "replace" or is_temporary is None:
@@ -82,7 +83,8 @@ class Tables:
             raise SnowparkSQLException(f"invalid identifier '{min(unknown)}'")
         if not by_name and len(columns) != len(relation.fields):
             raise SnowparkSQLException(
-                f"Insert value list does not match column list expecting {len(columns)} but got {len(relation.fields)}"
+                f"Insert value list does not match column list expecting {len(columns)} but got "
+                f"{len(relation.fields)}"
             )
         values = (
             [given.get(column["name"].upper(), "null") for column in columns]
@@ -133,7 +135,8 @@ class Tables:
             )
         texts = ", ".join(f"'{at}': 'VARCHAR'" for at in range(len(titles)))
         values = ", ".join(f'cast("{at}" as {datatype._engine})' for at, datatype in enumerate(datatypes))
-        source = f"read_json({exact_path(path)}, format = 'newline_delimited', columns = {{{texts}}}, hive_partitioning = false)"
+        options = "format = 'newline_delimited', hive_partitioning = false"
+        source = f"read_json({exact_path(path)}, columns = {{{texts}}}, {options})"
         return Relation(
             f"select {values} from {source}",
             [

@@ -18,7 +18,6 @@ try:
     from sqlglot import exp
     from sqlglot.errors import ErrorLevel, SqlglotError, UnsupportedError
     from sqlglot.optimizer.normalize_identifiers import normalize_identifiers
-    from sqlglot.tokens import TokenType
 except ModuleNotFoundError as missing:
     raise ImportError("Snowflake's SQL needs sqlglot: `pip install 'tablemill[snowpark]'`") from missing
 
@@ -111,14 +110,14 @@ def _sql(node: Any) -> str:
 def _masked(sql: str, params: int, is_ours: Callable[[str], bool]) -> tuple[str, list[list[str]]]:
     """Numbers the question marks, and the called functions, which sqlglot might take for its own."""
     tokens = _guarded(lambda: sqlglot.tokenize(sql, "snowflake"))
-    marks = [token for token in tokens if token.token_type is TokenType.PLACEHOLDER]
+    marks = [token for token in tokens if token.token_type is sqlglot.TokenType.PLACEHOLDER]
     if len(marks) != params:
         raise SnowparkSQLException(f"The statement has {len(marks)} bind variables, and {params} are given.")
     edits = [(mark.start, mark.end + 1, f"{_PARAMETER}{at}()") for at, mark in enumerate(marks)]
     calls: list[list[str]] = []
-    opens = [at for at, token in enumerate(tokens) if token.token_type is TokenType.L_PAREN]
+    opens = [at for at, token in enumerate(tokens) if token.token_type is sqlglot.TokenType.L_PAREN]
     for first, second in itertools.pairwise(opens):
-        if first and tokens[first - 1].token_type is TokenType.TABLE:
+        if first and tokens[first - 1].token_type is sqlglot.TokenType.TABLE:
             start, end = tokens[first + 1].start, tokens[second - 1].end + 1
             if is_ours(".".join(parts := names.parts(sql[start:end]))):
                 edits.append((start, end, f"{_CALL}{len(calls)}"))

@@ -112,7 +112,7 @@ def of_name(written: str) -> DataType:
 
 
 def of_engine(kind: Any) -> DataType:
-    name, details = next(iter(kind.items())) if isinstance(kind, dict) else (kind, None)
+    [(name, details)] = (kind if isinstance(kind, dict) else {kind: {}}).items()
     if name == "decimal":
         return types.DecimalType(**details) if details["scale"] else types.LongType()
     if name == "timestamp":
