@@ -94,7 +94,8 @@ pub fn find(sql: &str) -> Vec<Reference> {
         let was_expected = std::mem::take(&mut expected);
         let after = |word: &str| at > 0 && follows(at - 1, word);
         let compares = after("distinct") && at > 1 && is_any(&tokens[at - 2], &["is", "not"]);
-        let starts_from = token.is("from") && level.is_query && !compares;
+        let opens_query = after("(") && !(at > 1 && follows(at - 2, "trim"));
+        let starts_from = token.is("from") && (level.is_query || opens_query) && !compares;
         if token.is("(") {
             outer.push(level);
             (level, expected) = (Level { is_query: was_expected, in_from: was_expected }, was_expected);
@@ -186,7 +187,7 @@ mod tests {
     #[test]
     fn finds_tables_and_nothing_else() {
         let sql = r#"with c (n) as (select extract(year from d), 'it\'s from x.no' from a.one), e as (from a.two)
-            select "from y.no", t.from, n is not distinct from m from c, (a.three t left join `a`.`fo ur` on f(x, y)), range(3),
+            select "from y.no", trim(from s), t.from, n is not distinct from m from c, (a.three t left join `a`.`fo ur` on f(x, y)), range(3),
             lateral (select 1) l, a.five lateral view explode(m) v as k, w -- from z.no
             where n in (select 1 from e, six) order by p, q"#;
         let tables: Vec<_> = find(sql).into_iter().map(|found| found.table.to_string()).collect();
