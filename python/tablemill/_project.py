@@ -48,14 +48,23 @@ class Project:
         exclude: Iterable[str] = (),
         full_refresh: bool = False,
         keep_going: bool = False,
+        deliver: bool = True,
     ) -> Report:
         """Builds what is stale and publishes it, as `tablemill run` does.
 
         Raises:
-            RunError: A step or a check failed.
+            RunError: A step, a check or a delivery failed.
             ProjectError: The project is invalid.
         """
-        call = _call(tables, vars, exclude, only=only, full_refresh=full_refresh, keep_going=keep_going)
+        call = _call(
+            tables,
+            vars,
+            exclude,
+            only=only,
+            full_refresh=full_refresh,
+            keep_going=keep_going,
+            no_deliver=not deliver,
+        )
         answer, errors = self._engine.run(call)
         report = Report(json.loads(answer))
         if report["status"] == "succeeded":

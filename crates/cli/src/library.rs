@@ -54,7 +54,7 @@ impl Project {
         let RunCall { options, vars } = parse(py, call)?;
         self.with_workspace(py, vars, |workspace| {
             let report = workspace.run(&options);
-            let errors = report.steps.iter().filter_map(|step| step.error.as_ref()).chain(&report.errors);
+            let errors = report.all_errors();
             Ok((
                 serde_json::to_string(&report)?,
                 errors.map(|error| text_of(error, &self.folder)).collect::<Vec<_>>().join("\n"),
