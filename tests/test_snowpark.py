@@ -412,9 +412,7 @@ def test_a_failure_shows_the_code_and_the_row_unless_the_function_is_secure(sess
     for name, secure in [("plain", ""), ("hidden", "secure")]:
         code = "class F:\n  def process(self, n):\n    yield (424242 / n,)"
         head = f"create {secure} function {name}(n int) returns table (x float)"
-        session.sql(
-            f"{head} language python handler='F' as $${code}$$"
-        ).collect()
+        session.sql(f"{head} language python handler='F' as $${code}$$").collect()
         with pytest.raises(errors.SnowparkSQLException, match="ZeroDivisionError") as caught:
             session.table_function(name, lit(0)).collect()
         assert "the input row" in caught.value.message
