@@ -61,13 +61,13 @@ def connection(kind: str, folder: Path) -> Iterator[dict[str, str]]:
 
 
 def cost(arguments: Sequence[str | Path], folder: Path) -> tuple[float, float]:
-    """The seconds that a command takes, and the most megabytes that any of its processes holds."""
+    """The seconds that a command takes, and the most gigabytes that any of its processes holds."""
     os.sync()
     start = time.perf_counter()
     process = subprocess.Popen(arguments, cwd=folder, stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     require_equal(status, 0)
-    return time.perf_counter() - start, usage.ru_maxrss / 1000
+    return time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e9
 
 
 def measure(bench: Bench) -> Iterator[Comparison]:
@@ -92,4 +92,4 @@ def measure(bench: Bench) -> Iterator[Comparison]:
             require_equal(*(command([*theirs, "size", name]) for name in ("ours", "theirs")))
         work = f"Deliver {file.stat().st_size / 1e9:.1f} GB to {title}"
         yield Comparison(work, seconds, peer, their_seconds, at_most=1.2)
-        yield Comparison(f"{work}: memory", round(memory), peer, round(their_memory), unit="MB")
+        yield Comparison(f"{work}: memory", memory, peer, their_memory, unit="GB")

@@ -16,7 +16,8 @@ def batches(file: str) -> Any:
 
 
 def azure(settings: dict[str, str], action: str, subject: str) -> Any:
-    container = import_module("azure.storage.blob").ContainerClient(settings["endpoint"], "bench", settings)
+    keys = {key: settings[key] for key in ("account_name", "account_key")}
+    container = import_module("azure.storage.blob").ContainerClient(settings["endpoint"], "bench", keys)
     if action == "prepare":
         return container.create_container()
     if action == "size":
@@ -30,8 +31,8 @@ def s3(settings: dict[str, str], action: str, subject: str) -> Any:
     client = import_module("boto3").client("s3", "us-east-1", endpoint_url=settings["endpoint"], **keys)
     if action == "prepare":
         client.create_bucket(Bucket="bench")
-        # The server makes its volumes for the first object.
-        return client.put_object(Bucket="bench", Key="first", Body=bytes(1 << 20))
+        # A new server holds up one of its first writes for seconds, which neither side should pay for.
+        return [client.put_object(Bucket="bench", Key=f"early{turn}", Body=bytes(1 << 20)) for turn in range(20)]
     if action == "size":
         return client.head_object(Bucket="bench", Key=f"{subject}.parquet")["ContentLength"]
     return client.upload_file(subject, "bench", "theirs.parquet")

@@ -86,8 +86,6 @@ class S3:
         )
         if self.BUCKET not in [bucket["Name"] for bucket in self.client.list_buckets()["Buckets"]]:
             self.client.create_bucket(Bucket=self.BUCKET)
-            # The server stalls if two first writes to a bucket come at once.
-            self.client.put_object(Bucket=self.BUCKET, Key="first", Body=bytes(10_000))
         self.options = {
             "endpoint": endpoint,
             "region": "us-east-1",
