@@ -1,6 +1,8 @@
 """What other writers do to Delta and Iceberg tables."""
 
+import datetime as dt
 import json
+import random
 import struct
 import uuid
 import zlib
@@ -8,7 +10,7 @@ import zlib
 import pyarrow as pa
 import pytest
 from deltalake import write_deltalake
-from systems import configure
+from systems import configure, parquet
 from test_kinds import by_id, people
 
 Z85 = "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ.-:+=^!/*?&<>()[]{}@%$#"
@@ -119,3 +121,44 @@ def test_nested_values_survive_and_nanoseconds_are_refused(kind, make, project, 
     configure(other, system.settings, {"raw.t": system.source("t")})
     other.run()
     assert by_id(other.arrow("raw.t")) == by_id(system.read("t")) == rows
+
+
+def test_parquet_joins_a_delta_table_as_it_is_with_bounds_that_are_true(make, project):
+    system, chance = make("delta on disk"), random.Random(6)
+    configure(project, system.settings, {"raw.t": {"deliver": [system.target("t")]}})
+    rows, files = [], []
+    for number in range(3):
+        ids = [chance.choice([None, chance.randrange(-(2**63), 2**63)]) for _ in range(40)]
+        batch = [
+            {"id": id, "day": dt.date(2020 + number, 1, chance.randint(1, 28)), "at": dt.datetime(2020, 1, 1)}
+            for id in ids
+        ]
+        files.append(parquet(pa.Table.from_pylist(batch)))
+        rows += batch
+        project.write(f"tables/raw/t/{number}.parquet", files[-1])
+        project.run()
+    assert sorted(system.store.get(name) for name in system.names() if name.endswith(".parquet")) == sorted(
+        files
+    )
+    table = system.open("t")
+    assert "timestampNtz" in table.protocol().reader_features
+    assert len(table.file_uris(file_pruning_predicate="day >= '2022-01-01'")) == 1
+    for id in (row["id"] for row in rows[::7] if row["id"]):
+        assert pa.table(table.scan(predicate=f"id = {id}")).num_rows == 1
+    assert pa.table(table.scan(predicate="id is null")).num_rows == sum(row["id"] is None for row in rows)
+
+
+@pytest.mark.parametrize("kind", ["delta on disk", "iceberg sql"])
+def test_a_partitioned_table_of_someone_elses_stays_partitioned(kind, make, project):
+    system = make(kind)
+    if kind == "iceberg sql":
+        system.add("t", people(1))
+        system.open("t").update_spec().add_identity("name").commit()
+    else:
+        system.add("t", people(1), partition_by=["name"])
+    configure(project, system.settings, {"raw.t": {"deliver": [system.target("t", overwrite=True)]}})
+    for number in (2, 3):
+        project.parquet(f"tables/raw/t/{number}.parquet", people(number))
+        project.run()
+    assert system.rows("t") == [(2, "n2"), (3, "n3")]
+    assert list(project.root.parent.glob("*lake/**/name=n3/*.parquet"))

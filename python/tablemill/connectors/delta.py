@@ -1,25 +1,33 @@
 """Delta tables, through `deltalake`."""
 
+import contextlib
 import json
+import shutil
+import time
+import uuid
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
-from urllib.parse import unquote
+from urllib.parse import unquote, urlsplit
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from deltalake import CommitProperties, DeltaTable, Transaction, write_deltalake
+from deltalake import CommitProperties, DeltaTable, Schema, Transaction, write_deltalake
 from deltalake.exceptions import TableNotFoundError
 from deltalake.fs import DeltaStorageHandler
+from deltalake.transaction import AddAction, create_table_with_add_actions
 from pyarrow.fs import FileSelector, PyFileSystem
 
 from tablemill._errors import refusal
 from tablemill.connectors import (
-    BATCH_ROWS,
     MARK,
     Place,
     Wanted,
+    batches_of,
     read_files,
     save_each,
+    schema_of,
+    side_by_side,
     without_cloud_variables,
 )
 
@@ -33,6 +41,12 @@ _READABLE = {
 }
 # Commits that leave the rows as they are.
 _UPKEEP = {"OPTIMIZE", "VACUUM START", "VACUUM END", "SET TBLPROPERTIES"}
+# Those that ask nothing of a writer's files.
+_UNDEMANDING = {"appendOnly", "invariants", "timestampNtz"}
+
+
+def _storage(place: Place) -> PyFileSystem:
+    return PyFileSystem(DeltaStorageHandler(place["url"], place["options"]))
 
 
 def _open(place: Place, version: int | None = None) -> DeltaTable:
@@ -75,7 +89,7 @@ def fetch(place: Place, version: int, files: Wanted) -> None:
     schema = pa.schema(table.schema().to_arrow())
     mapping = table.metadata().configuration.get("delta.columnMapping.mode", "none")
     actions = _data_files(table)
-    storage = PyFileSystem(DeltaStorageHandler(place["url"], place["options"]))
+    storage = _storage(place)
     masks = _masks(table, [path for path, _ in files if path and actions[path].get("deletion_vector")])
 
     def read(path: str) -> Iterator[pa.RecordBatch]:
@@ -83,7 +97,7 @@ def fetch(place: Place, version: int, files: Wanted) -> None:
             storage.open_input_file(path), coerce_int96_timestamp_unit="us", pre_buffer=True
         )
         partition, start = actions[path].get("partition") or {}, 0
-        for batch in file.iter_batches(BATCH_ROWS):
+        for batch in batches_of(file):
             stored = _columns(batch.to_struct_array(), fields, list(schema), mapping)
             columns = [
                 pa.repeat(pa.scalar(partition[field.name], field.type), len(batch))
@@ -166,18 +180,85 @@ def write(place: Place, files: list[str], schema: str, append: bool, mark: str) 
     # Two commits of one application conflict, so of two writers that saw the same table, one fails.
     turn = Transaction(MARK, table.version() + 1 if table else 0)
     properties = CommitProperties(custom_metadata={MARK: mark}, app_transactions=[turn])
-    rows = read_files(files, schema)
-    if table is None:
-        write_deltalake(place["url"], rows, storage_options=place["options"], commit_properties=properties)
-    elif append:
-        write_deltalake(table, rows, mode="append", commit_properties=properties)
+    columns = schema_of(schema)
+    if not _takes_as_they_are(table, files, columns):
+        rows = pa.RecordBatchReader.from_batches(columns, read_files(files, columns))
+        how: dict[str, Any] = (
+            {"mode": "append"} if append else {"mode": "overwrite", "schema_mode": "overwrite"}
+        )
+        how = how if table else {"storage_options": place["options"]}
+        write_deltalake(table or place["url"], rows, commit_properties=properties, **how)
+    elif table:
+        mode = "append" if append else "overwrite"
+        table.create_write_transaction(
+            [*_upload(place, files)], mode, table.schema(), commit_properties=properties
+        )
     else:
-        write_deltalake(table, rows, mode="overwrite", schema_mode="overwrite", commit_properties=properties)
+        added, how = (
+            _upload(place, files),
+            {"storage_options": place["options"], "commit_properties": properties},
+        )
+        create_table_with_add_actions(place["url"], Schema.from_arrow(columns), added, **how)
+
+
+def _takes_as_they_are(table: DeltaTable | None, files: list[str], columns: pa.Schema) -> bool:
+    """Whether the files can join the table byte for byte. If not, the library writes their rows again."""
+    leaves = (str(leaf.logical_type) for file in files for leaf in pq.read_metadata(file).schema)
+    if any(leaf.startswith("Timestamp") and "microseconds" not in leaf for leaf in leaves):
+        return False
+    if table is None:
+        return True
+    protocol = table.protocol()
+    features = set(protocol.writer_features or [])
+    is_plain = protocol.min_writer_version <= 2 or (
+        protocol.min_writer_version == 7 and features <= _UNDEMANDING
+    )
+    has_columns = json.loads(table.schema().to_json()) == json.loads(Schema.from_arrow(columns).to_json())
+    return is_plain and has_columns and not table.metadata().partition_columns
+
+
+def _upload(place: Place, files: list[str]) -> list[AddAction]:
+    if place["url"].startswith("file:"):
+        Path(unquote(urlsplit(place["url"]).path)).mkdir(parents=True, exist_ok=True)
+    # Its own stream takes only `bytes`, which PyArrow's wrapper does not give it.
+    storage = DeltaStorageHandler(place["url"], place["options"])._handler
+
+    def upload(file: str) -> AddAction:
+        name = f"part-{uuid.uuid4()}.parquet"
+        with open(file, "rb") as source, contextlib.closing(storage.open_output_stream(name)) as sink:
+            shutil.copyfileobj(source, sink, 8 << 20)
+            return AddAction(name, source.tell(), {}, time.time_ns() // 1_000_000, True, _statistics(file))
+
+    return list(side_by_side(upload, [file for file in files if pq.read_metadata(file).num_rows]))
+
+
+def _statistics(file: str) -> str:
+    """Bounds only of integers and dates: those of other types are rounded, cut short or blind to NaN."""
+    footer = pq.read_metadata(file)
+    found: dict[str, Any] = {"numRecords": footer.num_rows, "minValues": {}, "maxValues": {}, "nullCount": {}}
+    for position, leaf in enumerate(footer.schema):
+        groups = [
+            footer.row_group(group).column(position).statistics for group in range(footer.num_row_groups)
+        ]
+        if leaf.path != leaf.name or not all(group and group.has_null_count for group in groups):
+            continue
+        found["nullCount"][leaf.name] = sum(group.null_count for group in groups)
+        is_whole = leaf.physical_type in ("INT32", "INT64") and leaf.logical_type.type in (
+            "NONE",
+            "INT",
+            "DATE",
+        )
+        if is_whole and all(group.has_min_max for group in groups):
+            # A date that Python lacks leaves its column without bounds.
+            with contextlib.suppress(OverflowError, ValueError):
+                bounds = min(group.min for group in groups), max(group.max for group in groups)
+                found["minValues"][leaf.name], found["maxValues"][leaf.name] = bounds
+    return json.dumps(found, default=str)
 
 
 @without_cloud_variables()
 def remove(place: Place) -> None:
-    storage = PyFileSystem(DeltaStorageHandler(place["url"], place["options"]))
+    storage = _storage(place)
     for file in storage.get_file_info(FileSelector("", recursive=True)):
         if file.is_file:
             storage.delete_file(file.path)

@@ -1,5 +1,7 @@
 """Iceberg tables, through PyIceberg."""
 
+import itertools
+import uuid
 import warnings
 from collections.abc import Iterator
 from typing import Any
@@ -8,11 +10,12 @@ import pyarrow as pa
 from pyiceberg.catalog import Catalog
 from pyiceberg.exceptions import NoSuchNamespaceError, NoSuchTableError
 from pyiceberg.expressions import AlwaysTrue
-from pyiceberg.io.pyarrow import ArrowScan, schema_to_pyarrow
+from pyiceberg.io.pyarrow import ArrowScan, _dataframe_to_data_files, schema_to_pyarrow
+from pyiceberg.manifest import DataFile
 from pyiceberg.table import FileScanTask, Table, Transaction
 
 from tablemill._errors import refusal
-from tablemill.connectors import MARK, Place, Wanted, read_files, save_each
+from tablemill.connectors import MARK, Place, Wanted, gathered, read_files, save_each, schema_of, side_by_side
 
 # By a location's scheme: properties of which one is needed, lest the library sign in as the machine.
 _CREDENTIALS = {
@@ -26,8 +29,9 @@ _CREDENTIALS = {
         "adls.token",
     ],
 }
-# It holds a whole data file in memory as it writes.
-_NEW_TABLE = {"write.target-file-size-bytes": str(128 << 20)}
+# A data file's rows are in memory while it is written.
+_FILE_BYTES = 128 << 20
+_FILES_AT_ONCE = 2
 _PROPERTY = f"{MARK}.mark"
 
 
@@ -114,23 +118,29 @@ def inspect(place: Place) -> dict[str, Any] | None:
 
 
 def write(place: Place, files: list[str], schema: str, append: bool, mark: str) -> None:
-    catalog, name, rows = _catalog(place), tuple(place["table"]), read_files(files, schema)
+    catalog, name, columns = _catalog(place), tuple(place["table"]), schema_of(schema)
     if (table := _find(place, catalog)) is None:
         if not catalog.namespace_exists(name[:-1]):
             catalog.create_namespace_if_not_exists(name[:-1])
-        properties = _NEW_TABLE | {_PROPERTY: "true"}
         transaction: Transaction = catalog.create_table_transaction(
-            name, rows.schema, place["location"], properties=properties
+            name, columns, place["location"], properties={_PROPERTY: "true"}
         )
         _require_credentials(place, transaction.table_metadata.location, transaction._table.io.properties)
     else:
         transaction = table.transaction().set_properties({_PROPERTY: "true"})
         if not append:
-            _empty(transaction, rows.schema)
-    # It streams only into a table that has no partitions.
-    transaction.append(
-        rows if transaction.table_metadata.spec().is_unpartitioned() else rows.read_all(), {_PROPERTY: mark}
-    )
+            _empty(transaction, columns)
+
+    # `Transaction.append` reads ahead of its writers without limit, and does not stream into partitions.
+    def save(rows: pa.Table) -> list[DataFile]:
+        return list(
+            _dataframe_to_data_files(transaction.table_metadata, rows, transaction._table.io, uuid.uuid4())
+        )
+
+    with transaction.update_snapshot({_PROPERTY: mark}).fast_append() as snapshot:
+        pieces = gathered(read_files(files, columns), _FILE_BYTES)
+        for file in itertools.chain.from_iterable(side_by_side(save, pieces, _FILES_AT_ONCE)):
+            snapshot.append_data_file(file)
     transaction.commit_transaction()
 
 
