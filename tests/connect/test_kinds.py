@@ -21,6 +21,7 @@ VALUES = {
     "money": ("-12345678901234.50::decimal(18, 2)", Decimal("-12345678901234.50")),
     "words": ("'it''s \"é\" \\ 🙂' || chr(10)", 'it\'s "é" \\ 🙂\n'),
     "blank": ("''", ""),
+    "not_null": ("'\\N'", "\\N"),
     "bytes": ("'\\x00\\xFF'::blob", b"\0\xff"),
     "flag": ("true", True),
     "day": ("date '1969-12-31'", dt.date(1969, 12, 31)),

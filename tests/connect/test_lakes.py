@@ -162,3 +162,21 @@ def test_a_partitioned_table_of_someone_elses_stays_partitioned(kind, make, proj
         project.run()
     assert system.rows("t") == [(2, "n2"), (3, "n3")]
     assert list(project.root.parent.glob("*lake/**/name=n3/*.parquet"))
+
+
+@pytest.mark.parametrize("kind", ["delta on disk", "iceberg sql"])
+def test_files_that_frames_wrote_in_their_own_types_arrive_the_same(kind, make, project):
+    system, moment = make(kind), dt.datetime(2024, 3, 31, 1, 30, tzinfo=dt.UTC)
+    tables = {
+        "coarse": {"at": pa.array([moment], pa.timestamp("ms", "Europe/Paris"))},
+        "roomy": {
+            "at": pa.array([moment], pa.timestamp("us", "Europe/Paris")),
+            "level": pa.array(["a"]).dictionary_encode(),
+            "words": pa.array([["b"]], pa.large_list(pa.large_string())),
+        },
+    }
+    for name, columns in tables.items():
+        project.parquet(f"tables/raw/{name}.parquet", pa.table(columns))
+    configure(project, system.settings, {f"raw.{name}": {"deliver": system.target(name)} for name in tables})
+    project.run()
+    assert [system.rows(name) for name in tables] == [[(moment,)], [(moment, "a", ["b"])]]

@@ -96,7 +96,15 @@ fn places(connection: &Connection, targets: &[&Locator]) -> indexmap::IndexMap<S
             let fixed = path.split("${").next().unwrap_or_default().trim_end_matches('/');
             let folder = fixed.rfind('/').map_or("", |slash| &fixed[..=slash]);
             // Readers of the folder pass over a name that starts with `_`.
-            (folder.to_owned(), locator(connection, Address::Path(format!("{folder}_{name}.parquet"))))
+            let hidden =
+                |ending: &str| locator(connection, Address::Path(format!("{folder}_{name}{ending}")));
+            match target.format {
+                Some(Layout::Delta) => (
+                    format!("{folder} (Delta)").trim().to_owned(),
+                    Locator { format: target.format, ..hidden("") },
+                ),
+                _ => (folder.to_owned(), hidden(".parquet")),
+            }
         }
         Address::Table(table) | Address::Query(table) => {
             let parts = names::parse(table, connection.system).unwrap_or_default();

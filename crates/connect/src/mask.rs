@@ -40,6 +40,11 @@ fn spellings(secret: &str) -> Vec<String> {
         secret.replace('\\', "\\\\").replace('\'', "\\'"),
         BASE64_STANDARD_NO_PAD.encode(secret),
     ];
+    // After other bytes, as in `user:password`, only the characters that those have no part in are known.
+    found.extend((0..3).filter_map(|shift| {
+        let encoded = BASE64_STANDARD_NO_PAD.encode([&[0; 2][..shift], secret.as_bytes()].concat());
+        Some(encoded.get((shift * 8).div_ceil(6)..(shift + secret.len()) * 8 / 6)?.to_owned())
+    }));
     found.extend(secret.lines().map(|line| line.trim().to_owned()));
     found.retain(|spelling| spelling.len() >= DISTINCT_LENGTH);
     found.extend((!secret.is_empty()).then(|| secret.to_owned()));
@@ -107,6 +112,14 @@ mod tests {
         assert_eq!(shown, r#"u:***@h ?k=*** "***" ***=="#);
         assert_eq!(masked("sig=a+b/cdef&sv=1", &spellings("sv=1&sig=a%2Bb%2Fcdef")), "sig=***&sv=1");
         assert_eq!(masked("snow in snowflake", &spellings("snow")), "*** in snowflake");
+    }
+
+    #[test]
+    fn a_password_is_masked_inside_a_basic_header() {
+        for user in ["", "a:", "ab:", "abc:"] {
+            let header = BASE64_STANDARD_NO_PAD.encode(format!("{user}correct horse battery!"));
+            assert!(masked(&header, &spellings("correct horse battery")).len() <= 14, "{header}");
+        }
     }
 
     #[test]

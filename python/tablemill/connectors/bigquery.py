@@ -122,6 +122,7 @@ def write(place: Place, path: str, fields: list[Any], append: bool, mark: str, u
         client.create_table(table, retry=_RETRY)
     config = bigquery.LoadJobConfig(schema=schema, source_format="PARQUET")
     config.write_disposition = "WRITE_APPEND" if append else "WRITE_TRUNCATE"
+    config.decimal_target_types = ["NUMERIC", "BIGNUMERIC"]
     config.parquet_options = bigquery.ParquetOptions.from_api_repr({"enableListInference": True})
     with open(path, "rb") as file:
         client.load_table_from_file(file, reference, job_id=job, job_config=config).result()

@@ -45,6 +45,11 @@ _UPKEEP = {"OPTIMIZE", "VACUUM START", "VACUUM END", "SET TBLPROPERTIES"}
 _UNDEMANDING = {"appendOnly", "invariants", "timestampNtz"}
 
 
+def _folder(place: Place) -> Path | None:
+    """Where the table is, if that is on this machine."""
+    return Path(unquote(urlsplit(place["url"]).path)) if place["url"].startswith("file:") else None
+
+
 def _storage(place: Place) -> PyFileSystem:
     return PyFileSystem(DeltaStorageHandler(place["url"], place["options"]))
 
@@ -218,8 +223,8 @@ def _takes_as_they_are(table: DeltaTable | None, files: list[str], columns: pa.S
 
 
 def _upload(place: Place, files: list[str]) -> list[AddAction]:
-    if place["url"].startswith("file:"):
-        Path(unquote(urlsplit(place["url"]).path)).mkdir(parents=True, exist_ok=True)
+    if folder := _folder(place):
+        folder.mkdir(parents=True, exist_ok=True)
     # Its own stream takes only `bytes`, which PyArrow's wrapper does not give it.
     storage = DeltaStorageHandler(place["url"], place["options"])._handler
 
@@ -258,6 +263,8 @@ def _statistics(file: str) -> str:
 
 @without_cloud_variables()
 def remove(place: Place) -> None:
+    if folder := _folder(place):
+        return shutil.rmtree(folder)
     storage = _storage(place)
     for file in storage.get_file_info(FileSelector("", recursive=True)):
         if file.is_file:

@@ -161,10 +161,12 @@ impl<'a> Snowflake<'a> {
         Ok(stage)
     }
 
+    /// By default, Snowflake takes the text `\N` for null.
     fn copy_into(&mut self, stage: &str, table: &str, total: u64) -> Result<()> {
         self.database.execute(&format!(
             "copy into {table} from @{stage} match_by_column_name = case_insensitive file_format = \
-             (type = parquet use_logical_type = true binary_as_text = false use_vectorized_scanner = true)"
+             (type = parquet use_logical_type = true binary_as_text = false use_vectorized_scanner = true \
+             null_if = ())"
         ))?;
         match self.database.count(table)? {
             count if count == total => Ok(()),
