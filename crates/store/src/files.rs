@@ -1,4 +1,4 @@
-//! Data files: written in a scratch folder, then synced and moved into place.
+//! Data files: written in a scratch folder, then moved into place and synced.
 
 use std::collections::BTreeSet;
 use std::io::Read;
@@ -63,7 +63,6 @@ impl Store {
                 fs_err::create_dir_all(&folder)?;
                 folders.insert(self.data.clone());
             }
-            fs_err::File::open(self.path(path))?.sync_all()?;
             let settled = format!("{}/{id}{ending}", &id[..2]);
             fs_err::rename(self.path(path), self.path(&settled))?;
             moved.push((self.path(&settled), settled.clone()));
@@ -71,7 +70,9 @@ impl Store {
             folders.insert(folder);
         }
         self.remote.iter().try_for_each(|remote| remote.upload(&moved))?;
-        folders.iter().try_for_each(|folder| Ok(fs_err::File::open(folder)?.sync_all()?))
+        // After the moves, so that a journalling file system writes them along with the first file.
+        let mut unsynced = moved.iter().map(|(file, _)| file).chain(&folders);
+        unsynced.try_for_each(|path| Ok(fs_err::File::open(path)?.sync_all()?))
     }
 
     /// Deletes the scratch files of contents that will not be kept.
