@@ -101,6 +101,10 @@ def test_sql_is_snowflakes(session):
         "1 + 1": 2,
         "G": "Point",
     }
+    texts = session.sql("select {'k': 1}, to_char('2020-01-02'::date, 'MM/YYYY')").collect()
+    assert texts == [('{\n  "k": 1\n}', "01/2020")]
+    with pytest.raises(SnowparkSQLException, match="invalid identifier 'NOPE'"):
+        session.sql("select nope from values (1)").collect()
     assert session.sql("select seq4() from table(generator(rowcount => 3))").collect() == [(0,), (1,), (2,)]
     assert session.sql("with c as (select ? x) select * from c", ["it's ?"]).collect() == [("it's ?",)]
 

@@ -7,14 +7,11 @@ from typing import TYPE_CHECKING, Any
 from tablemill._udtf.traits import quoted
 
 from ._internal import names, typing_rules
-from ._internal.missing import unsupported
 from ._internal.relation import Field, Relation
 from .column import Column, ColumnOrName, listed, named, ordering
 
 if TYPE_CHECKING:
     from ._internal.engine import Engine
-
-_BUILT_IN = ("FLATTEN", "GENERATOR", "SPLIT_TO_TABLE", "STRTOK_SPLIT_TO_TABLE")
 
 
 class TableFunctionCall:
@@ -62,9 +59,7 @@ class TableFunctionCall:
         window += f" order by {ordering(self._order, left)}" if self._order else ""
         comma = "," if left.fields else ""
         call = f"{comma} table({quoted(self._name)}({arguments}) over ({window})) as called"
-        known = [function["entry"] for function in engine.functions(self._name)]
-        if self._name in _BUILT_IN and not known:
-            raise unsupported(f"Snowflake's own table function `{self._name}`")
+        known = [function["entry"] for function in engine.callable(self._name)]
         described = [
             column["name"] for column in engine.describe(f"select called.* from {left.source()} {call}")
         ]

@@ -17,7 +17,10 @@ from ..exceptions import SnowparkSessionException, SnowparkSQLException
 from .missing import unsupported
 
 _CHANGES_RESULTS = r"TIMEZONE|WEEK_.*|.*PUT_FORMAT|.*_TYPE_MAPPING|.*_IGNORE_CASE|ROWS_PER_RESULTSET"
+_BUILT_IN = ("FLATTEN", "GENERATOR", "RESULT_SCAN", "SPLIT_TO_TABLE", "STRTOK_SPLIT_TO_TABLE")
 _WORDINGS = {
+    "unknown column `(.*?)`": "invalid identifier '{}'",
+    'Column "(.*?)" referenced that exists in the SELECT clause.*': "invalid identifier '{}'",
     "unknown table function `(.*?)`": "Unknown table function {}",
     "unknown table `(.*?)`": "Object '{}' does not exist or not authorized.",
 }
@@ -59,6 +62,12 @@ class Engine:
         """The registered functions that answer to a name."""
         with self.script() as script:
             return list(json.loads(script.functions(name)))
+
+    def callable(self, name: str) -> list[dict[str, Any]]:
+        """The same, for a name that is being called."""
+        if not (known := self.functions(name)) and name in _BUILT_IN:
+            raise unsupported(f"Snowflake's own table function `{name}`")
+        return known
 
 
 def timeout_of(parameters: Mapping[str, Any] | None) -> timedelta | None:

@@ -29,7 +29,10 @@ _CALL, _PARAMETER = "TABLEMILL_CALL_", "TABLEMILL_PARAMETER_"
 
 def query(session: "Session", sql: str, params: Sequence[Any]) -> str:
     def is_ours(name: str) -> bool:
-        return name not in ("GENERATOR", "FLATTEN", "SPLIT_TO_TABLE") or bool(session._engine.functions(name))
+        if name == "GENERATOR":
+            return bool(session._engine.functions(name))
+        session._engine.callable(name)
+        return True
 
     text, calls = _masked(sql, len(params), is_ours)
     tree = _parsed(text)
@@ -96,6 +99,10 @@ def _parsed(sql: str) -> Any:
         raise SnowparkSQLException(
             f"Actual statement count {len(trees)} did not match the desired statement count 1."
         )
+    for pair in trees[0].find_all(exp.PropertyEQ):
+        # An object's keys are texts, which sqlglot has made names that would be folded.
+        if isinstance(pair.parent, exp.Struct) and isinstance(pair.this, exp.Identifier):
+            pair.set("this", exp.Literal.string(pair.this.name))
     return normalize_identifiers(trees[0], dialect="snowflake")
 
 
@@ -177,27 +184,22 @@ def _own_form(node: Any) -> str | None:
     if isinstance(node, exp.Explode):
         raise unsupported("`FLATTEN`")
     if isinstance(node, exp.Parameter) and node.name.isdigit():
+        if isinstance(node.parent, exp.Column):
+            raise unsupported(f"`${node.name}` after a table's name")
         return f"#{node.name}"
     if isinstance(node, exp.Div | exp.Mod):
         return expressions.divide(_sql(node.this), _sql(node.expression), "/" if name == "DIV" else "%")
     if isinstance(node, exp.Array):
         return expressions.array(list(map(_sql, node.expressions)))
     if isinstance(node, exp.Struct):
-        keys = (
-            names.literal(pair.this.name) if isinstance(pair.this, exp.Identifier) else _sql(pair.this)
-            for pair in node.expressions
-        )
-        return expressions.json_object(
-            [
-                each
-                for key, pair in zip(keys, node.expressions, strict=True)
-                for each in (key, _sql(pair.expression))
-            ]
-        )
+        pairs = ((pair.this, pair.expression) for pair in node.expressions)
+        return expressions.json_object([_sql(each) for pair in pairs for each in pair])
     if name == "TOVARIANT":
         return expressions.cast(_sql(node.this), VariantType())
     if isinstance(node, exp.ToChar) and not node.args.get("format"):
         return expressions.cast(_sql(node.this), StringType())
+    if isinstance(node, exp.ToChar) and node.args["format"].is_string:
+        return f"strftime({_sql(node.this)}, {expressions.time_pattern(node.args['format'].name)})"
     if not isinstance(node, exp.Cast):
         return None
     datatype = typing_rules.of_name(node.to.sql("snowflake"))
