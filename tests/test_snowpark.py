@@ -432,3 +432,32 @@ def test_a_statement_stops_at_its_timeout_and_the_session_goes_on(session):
             statement_params={"STATEMENT_TIMEOUT_IN_SECONDS": 0.5}
         )
     assert numbers(session.table_function(upto(lit(1)))) == [1]
+
+
+INTERRUPTED = """
+import os, signal
+from snowflake.snowpark import Session
+from snowflake.snowpark.functions import lit, udtf
+
+session, script = Session.builder.create(), os.getpid()
+
+@udtf(output_schema=["n"])
+class Loop:
+    def process(self, is_endless: bool) -> list[tuple[int]]:
+        if is_endless:
+            os.kill(script, signal.SIGINT)
+        while is_endless:
+            yield (0,)
+        yield (1,)
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+try:
+    session.table_function(Loop(lit(True))).collect()
+except KeyboardInterrupt:
+    print(session.table_function(Loop(lit(False))).collect())
+"""
+
+
+def test_ctrl_c_stops_a_query_and_the_session_goes_on(project):
+    project.write("script.py", INTERRUPTED)
+    assert project.call("python", "script.py").stdout == "[Row(N=1)]\n"

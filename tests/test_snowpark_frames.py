@@ -171,6 +171,9 @@ def test_a_step_can_use_a_session_but_not_for_the_projects_tables(project):
     assert project.rows("from a.made") == [(1,)]
     project.python("tables/a/steps.py", step.format("from a.made"))
     assert "name the table in the step's `inputs`" in project.error()
+    project.python("f.py", "@tm.udtf(columns='n int')\nclass F:\n  def process(self): yield (1,)")
+    project.python("tables/a/steps.py", step.format("from table(f())"))
+    assert "Unknown table function F" in project.error()
 
 
 def test_what_is_missing_is_named(session):

@@ -17,6 +17,7 @@ use tablemill_project::Config;
 use tablemill_project::functions::{Functions, stored_path};
 use tablemill_store::{MAIN, NewCommit, Scratch, Store};
 use tablemill_udtf::RecordBatch;
+use tempfile::TempDir;
 
 use super::arguments::{typed_columns, wired};
 use crate::context::Context;
@@ -51,17 +52,18 @@ pub struct Answer {
 
 pub struct Script {
     config: Config,
+    overrides: Overrides,
     host: Host,
     reporter: Arc<dyn Reporter>,
-    /// A step's reads must be declared and its writes staged, so a script inside one gets neither.
-    is_in_step: bool,
     private: Mutex<Private>,
     workers: Arc<Pool>,
     scratch: Scratch,
+    /// A step's reads must be declared and its writes staged, so a script inside one gets an empty folder
+    /// in place of the project.
+    inside_step: Option<TempDir>,
 }
 
 impl Script {
-    /// A script needs no project: without one, its store is in `folder`.
     pub fn open(
         folder: &Path,
         overrides: &Overrides,
@@ -69,28 +71,18 @@ impl Script {
         reporter: Arc<dyn Reporter>,
         is_in_step: bool,
     ) -> Result<Self> {
-        let (config, store) =
-            match Workspace::open(folder, overrides, host.clone(), Limit::default(), reporter.clone()) {
-                Ok(workspace) => (workspace.config, workspace.store),
-                Err(error) if error.message.starts_with("no `tablemill.toml`") => {
-                    let mut bare = Config::default();
-                    bare.root = folder.canonicalize()?;
-                    bare.store.path = bare.root.join(".tablemill");
-                    let store = Store::open(&bare.store.path, None)?;
-                    (bare, store)
-                }
-                Err(error) => return Err(error),
-            };
-        let scratch = store.private_scratch()?;
-        Ok(Self {
-            config,
-            host,
-            reporter,
-            is_in_step,
-            private: Mutex::default(),
-            workers: Arc::default(),
-            scratch,
-        })
+        let inside_step = is_in_step.then(TempDir::new).transpose()?;
+        let (folder, overrides) = match &inside_step {
+            Some(empty) => {
+                fs_err::write(empty.path().join("tablemill.toml"), "")?;
+                (empty.path(), Overrides::default())
+            }
+            None => (folder, overrides.clone()),
+        };
+        let Workspace { config, store, host, reporter, .. } =
+            workspace_at(folder, &overrides, host, Limit::default(), reporter)?;
+        let (private, workers, scratch) = (Mutex::default(), Arc::default(), store.private_scratch()?);
+        Ok(Self { config, overrides, host, reporter, private, workers, scratch, inside_step })
     }
 
     pub fn config(&self) -> &Config {
@@ -99,14 +91,14 @@ impl Script {
 
     /// Each operation has its own, so that it sees the files as they are, and one Ctrl-C stops only it.
     fn workspace(&self, limit: Limit) -> Result<Workspace> {
-        let store = Store::open(&self.config.store.path, self.config.store.data.as_deref())?;
-        let shared = Shared {
+        let (host, reporter) = (self.host.clone(), self.reporter.clone());
+        let mut workspace = workspace_at(&self.config.root, &self.overrides, host, limit, reporter)?;
+        workspace.shared = Some(Shared {
             workers: self.workers.clone(),
-            cache: store.root().to_owned(),
+            cache: workspace.store.root().to_owned(),
             lasting: self.scratch.path(""),
-        };
-        let (config, host, reporter) = (self.config.clone(), self.host.clone(), self.reporter.clone());
-        Ok(Workspace { config, store, host, limit, reporter, shared: Some(shared) })
+        });
+        Ok(workspace)
     }
 
     /// The temporary functions that answer to `name`, then the stored ones.
@@ -261,10 +253,11 @@ impl Script {
         let workspace = self.workspace(limit)?;
         let _reading = workspace.store.lock_for_reading()?;
         let (context, private) = (Context::for_reading(&workspace)?, locked(&self.private).clone());
-        let snapshot = if self.is_in_step { Default::default() } else { workspace.snapshot(None)? };
-        let prepared = prepare(&context, &snapshot, sql, &private, runs).map_err(|error| {
-            let is_hidden = self.is_in_step && error.message.starts_with("unknown table `");
-            if is_hidden { error.hint("inside a step, name the table in the step's `inputs`") } else { error }
+        let prepared = prepare(&context, &workspace.snapshot(None)?, sql, &private, runs).map_err(|error| {
+            let is_hidden = self.inside_step.is_some() && error.message.starts_with("unknown table ");
+            let hint = "a session inside a step has only its own tables and functions; name the table in the \
+                        step's `inputs`, or call the function from a SQL step";
+            if is_hidden { error.hint(hint) } else { error }
         });
         work(&context, &mut prepared?)
     }
@@ -274,7 +267,27 @@ impl Script {
             Error::usage(format!("a step cannot {action}"))
                 .hint("do it in a script, under `tablemill python`")
         };
-        if self.is_in_step { Err(refusal()) } else { Ok(()) }
+        if self.inside_step.is_some() { Err(refusal()) } else { Ok(()) }
+    }
+}
+
+/// A script needs no project: without one, its store is in `folder`.
+fn workspace_at(
+    folder: &Path,
+    overrides: &Overrides,
+    host: Host,
+    limit: Limit,
+    reporter: Arc<dyn Reporter>,
+) -> Result<Workspace> {
+    match Workspace::open(folder, overrides, host.clone(), limit.clone(), reporter.clone()) {
+        Err(error) if error.message.starts_with("no `tablemill.toml`") => {
+            let mut config = Config::default();
+            config.root = folder.canonicalize()?;
+            config.store.path = config.root.join(".tablemill");
+            let store = Store::open(&config.store.path, None)?;
+            Ok(Workspace { config, store, host, limit, reporter, shared: None })
+        }
+        opened => opened,
     }
 }
 
