@@ -4,9 +4,12 @@ import random
 import shutil
 import signal
 import sys
+import textwrap
 
 import pytest
 from support import CHECKOUT, is_running, wait_until
+
+from tablemill._udtf.traits import keeps_no_state
 
 TRAILS = """
 import pandas as pd
@@ -280,3 +283,42 @@ def test_the_example_splits_events_into_visits(project):
     ]
     project.run("--var", "idle_minutes=10")
     assert project.rows("select count(*) from web.visits") == [(8,)]
+
+
+@pytest.mark.parametrize(
+    ("body", "is_independent"),
+    [
+        ("yield (double(n) + LIMIT,)", True),
+        ("yield from self.process(n - 1) if n else [(sqrt(4),)]", True),
+        ("self.last = n", False),
+        ("setattr(self, 'last', n)", False),
+        ("QUEUE.append(n)", False),
+        ("remember(n)", False),
+        ("yield (count(),)", False),
+    ],
+)
+def test_state_is_noticed_wherever_a_class_keeps_it(body, is_independent):
+    code = f"""
+        from collections import deque
+        from math import sqrt
+
+        LIMIT, QUEUE = 3, deque()
+        double, remember = lambda n: 2 * n, lambda n: QUEUE.append(n)
+
+        def counter():
+            calls = 0
+            def count():
+                nonlocal calls
+                calls += 1
+                return calls
+            return count
+
+        count = counter()
+
+        class Handler:
+            def process(self, n):
+                {body}
+    """
+    scope = {}
+    exec(textwrap.dedent(code), scope)
+    assert keeps_no_state(scope["Handler"]) is is_independent

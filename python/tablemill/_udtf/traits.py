@@ -19,7 +19,8 @@ def keeps_no_state(handler: type) -> bool:
     members = [
         member for base in handler.__mro__[:-1] for name, member in vars(base).items() if not _is_own(name)
     ]
-    return all(map(_is_inert, members))
+    seen: set[Any] = set()
+    return all(_is_inert(member, seen) for member in members)
 
 
 def _is_own(name: str) -> bool:
@@ -27,21 +28,31 @@ def _is_own(name: str) -> bool:
     return name.startswith("__") and name not in ("__init__", "__new__", "__slots__")
 
 
-def _is_inert(member: Any) -> bool:
+def _is_inert(member: Any, seen: set[Any]) -> bool:
+    """Whether it is a constant, or a function that changes nothing and uses only inert things."""
     member = member.__func__ if isinstance(member, staticmethod | classmethod) else member
     if not inspect.isfunction(member):
-        return _is_constant(member)
-    # A decorator's wrapper hides the method, and a closure or a default can be changed in place.
-    cells = [cell.cell_contents for cell in member.__closure__ or ()]
-    if not all(map(_is_constant, [*cells, *(member.__defaults__ or ())])):
-        return False
+        return _is_constant(member) or inspect.isbuiltin(member)
+    if member in seen:
+        return True
+    seen.add(member)
+    used = [*map(_held, member.__closure__ or ()), *(member.__defaults__ or ())]
     for step in _instructions(member.__code__):
-        shared = member.__globals__.get(step.argval) if step.opname == "LOAD_GLOBAL" else None
-        if step.opname in ("STORE_ATTR", "STORE_GLOBAL") or isinstance(shared, list | dict | set | Iterator):
+        name = step.argval if isinstance(step.argval, str) else ""
+        is_outer = step.opname == "STORE_DEREF" and name in member.__code__.co_freevars
+        if step.opname in ("STORE_ATTR", "STORE_GLOBAL") or is_outer or name in _SETTERS:
             return False
-        if isinstance(step.argval, str) and step.argval in _SETTERS:
-            return False
-    return True
+        if step.opname == "LOAD_GLOBAL":
+            used.append(member.__globals__.get(name))
+    return all(_is_inert(each, seen) for each in used)
+
+
+def _held(cell: types.CellType) -> Any:
+    try:
+        return cell.cell_contents
+    except ValueError:
+        # Not assigned yet, so it may become anything.
+        return cell
 
 
 def _is_constant(value: Any) -> bool:
