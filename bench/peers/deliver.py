@@ -32,7 +32,9 @@ def s3(settings: dict[str, str], action: str, subject: str) -> Any:
     if action == "prepare":
         client.create_bucket(Bucket="bench")
         # A new server holds up one of its first writes for seconds, which neither side should pay for.
-        return [client.put_object(Bucket="bench", Key=f"early{turn}", Body=bytes(1 << 20)) for turn in range(20)]
+        return [
+            client.put_object(Bucket="bench", Key=f"early{turn}", Body=bytes(1 << 20)) for turn in range(20)
+        ]
     if action == "size":
         return client.head_object(Bucket="bench", Key=f"{subject}.parquet")["ContentLength"]
     return client.upload_file(subject, "bench", "theirs.parquet")
