@@ -17,7 +17,8 @@ SPARK_SCRIPT = """import sys
 from pyspark.sql import SparkSession
 n = int(sys.argv[1])
 local = SparkSession.builder.master("local[*]").config("spark.ui.enabled", "false")
-spark = local.config("spark.driver.host", "127.0.0.1").config("spark.driver.bindAddress", "127.0.0.1").getOrCreate()
+local = local.config("spark.driver.host", "127.0.0.1")
+spark = local.config("spark.driver.bindAddress", "127.0.0.1").getOrCreate()
 spark.read.parquet(f"{n - 1}.parquet").selectExpr("n + 1 as n").write.parquet(f"{n}.parquet")
 """
 
@@ -39,12 +40,17 @@ def compare(bench: Bench, name: str, steps: dict[str, str], program: str, script
 
 def measure(bench: Bench) -> Iterator[Comparison]:
     in_r = {
-        f"tables/c/s{n + 1}.R": f'#| inputs = {{ t = "c.s{n}" }}\ns{n + 1} <- function(t) transform(t, n = n + 1L)'
+        f"tables/c/s{n + 1}.R": (
+            f'#| inputs = {{ t = "c.s{n}" }}\ns{n + 1} <- function(t) transform(t, n = n + 1L)'
+        )
         for n in range(LENGTH)
     }
     yield compare(bench, "R", in_r, "Rscript", R_SCRIPT)
     steps = (
-        f"@tm.transform(inputs={{'t': 'c.s{n}'}})\ndef s{n + 1}(t: DataFrame): return t.selectExpr('n + 1 as n')\n"
+        (
+            f"@tm.transform(inputs={{'t': 'c.s{n}'}})\n"
+            f"def s{n + 1}(t: DataFrame): return t.selectExpr('n + 1 as n')\n"
+        )
         for n in range(LENGTH)
     )
     in_spark = {

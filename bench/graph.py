@@ -49,7 +49,10 @@ def measure(bench: Bench) -> Iterator[Comparison]:
         f"models/{step}.sql": f"MODEL (name g.{step}, kind FULL);\n{sql}"
         for step, sql in queries(300, "g.{}".format).items()
     }
-    settings = "gateways: {local: {connection: {type: duckdb, database: db.duckdb}}}\nmodel_defaults: {dialect: duckdb}\n"
+    settings = (
+        "gateways: {local: {connection: {type: duckdb, database: db.duckdb}}}\n"
+        "model_defaults: {dialect: duckdb}\n"
+    )
     root, sqlmesh = (
         bench.write("sqlmesh", {"config.yaml": settings, **models}),
         bench.peer("sqlmesh", "sqlmesh") / "sqlmesh",

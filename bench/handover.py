@@ -32,14 +32,21 @@ PYTHON = {
         + "frame = lib.DataFrame(columns).with_columns(code='c' + (lib.col('shop') % 50).cast(str))",
         "write": "frame.write_parquet('bare.parquet')",
         "read": "lib.read_parquet('bare.parquet')",
-        "use": "int(frame['id'].sum() + frame['amount'].max() + frame['shop'].sum() + (frame['code'] == 'c7').sum())",
+        "use": (
+            "int(frame['id'].sum() + frame['amount'].max() + frame['shop'].sum() + (frame['code'] == "
+            "'c7').sum())"
+        ),
     },
 }
 R_MAKE = f"""id <- seq_len({ROWS}) - 1
-frame <- data.frame(id = as.integer(id), amount = (id * 7919) %% 100003 / 7, shop = as.integer((id * 31) %% 5000))
+frame <- data.frame(id = as.integer(id), amount = (id * 7919) %% 100003 / 7,
+  shop = as.integer((id * 31) %% 5000))
 frame$code <- paste0("c", 0:49)[frame$shop %% 50 + 1]
 """
-R_USE = 'floor(sum(as.numeric(frame$id)) + max(frame$amount) + sum(as.numeric(frame$shop)) + sum(frame$code == "c7"))'
+R_USE = (
+    "floor(sum(as.numeric(frame$id)) + max(frame$amount) + sum(as.numeric(frame$shop)) + "
+    'sum(frame$code == "c7"))'
+)
 R_NOW = "as.numeric(Sys.time())"
 
 
@@ -50,23 +57,36 @@ def indented(code: str) -> str:
 def producer(language: str) -> dict[str, str]:
     if language == "R":
         return {
-            "tables/h/made.R": f'#| inputs = {{ warm = "h.warm_r" }}\nmade <- function(warm) {{\n{R_MAKE}cat(sprintf("%.4f", {R_NOW}), file = "start")\nframe\n}}'
+            "tables/h/made.R": (
+                f'#| inputs = {{ warm = "h.warm_r" }}\n'
+                f'made <- function(warm) {{\n{R_MAKE}cat(sprintf("%.4f", {R_NOW}), file = "start")\nframe\n}}'
+            )
         }
     body = indented(PYTHON[language]["make"] + "\nopen('start', 'w').write(str(time.time()))\nreturn frame")
     inputs = "{'warm': 'h.warm_r'}"
     return {
-        "tables/h/made.py": f"{PYTHON[language]['import']}\nimport tablemill as tm\n@tm.transform(inputs={inputs})\ndef made(warm: lib.DataFrame):\n{body}"
+        "tables/h/made.py": (
+            f"{PYTHON[language]['import']}\nimport tablemill as tm\n@tm.transform(inputs={inputs})\n"
+            f"def made(warm: lib.DataFrame):\n{body}"
+        )
     }
 
 
 def consumer(language: str) -> dict[str, str]:
     if language == "R":
         return {
-            "tables/h/used.R": f'#| inputs = {{ frame = "h.made" }}\nused <- function(frame) {{\ncat(sprintf("%.4f", c({R_USE}, {R_NOW})), file = "end")\nNULL\n}}'
+            "tables/h/used.R": (
+                f'#| inputs = {{ frame = "h.made" }}\n'
+                f"used <- function(frame) {{\n"
+                f'cat(sprintf("%.4f", c({R_USE}, {R_NOW})), file = "end")\nNULL\n}}'
+            )
         }
     body = f"    print({PYTHON[language]['use']}, time.time(), file=open('end', 'w'), flush=True)"
     return {
-        "tables/h/used.py": f"{PYTHON[language]['import']}\nimport tablemill as tm\n@tm.transform(inputs={{'frame': 'h.made'}})\ndef used(frame: lib.DataFrame):\n{body}"
+        "tables/h/used.py": (
+            f"{PYTHON[language]['import']}\nimport tablemill as tm\n"
+            f"@tm.transform(inputs={{'frame': 'h.made'}})\ndef used(frame: lib.DataFrame):\n{body}"
+        )
     }
 
 
@@ -97,7 +117,10 @@ def bare(bench: Bench, language: str, action: str) -> tuple[float, int]:
         )
         prepare, _, work = work.partition("|")
         warm = "arrow::write_parquet(cars, 'warm.parquet'); invisible(arrow::read_parquet('warm.parquet'))"
-        code = f"options(scipen = 20, digits = 15); {warm}\n{prepare}\nstart <- {R_NOW}; answer <- {{ {work} }}; cat(answer, {R_NOW} - start)"
+        code = (
+            f"options(scipen = 20, digits = 15); {warm}\n{prepare}\n"
+            f"start <- {R_NOW}; answer <- {{ {work} }}; cat(answer, {R_NOW} - start)"
+        )
         arguments = ["Rscript", str(bench.write("bare", {"bare.R": code}) / "bare.R")]
     else:
         parts = PYTHON[language]

@@ -35,14 +35,20 @@ class Comparison:
     def __str__(self) -> str:
         if self.at_most is not None:
             ratio = self.ours / self.theirs
-            verdict = f"{ratio:.2f}x the cost | at most {self.at_most:g}x{'' if ratio <= self.at_most else ', missed'}"
+            verdict = (
+                f"{ratio:.2f}x the cost | at most "
+                f"{self.at_most:g}x{'' if ratio <= self.at_most else ', missed'}"
+            )
         else:
             ratio = self.theirs / self.ours
             goal = (
                 f"{self.at_least:g}x{'' if ratio >= self.at_least else ', missed'}" if self.at_least else ""
             )
             verdict = f"{ratio:.1f}x faster | {goal}"
-        return f"| {self.work} | {self._shown(self.ours)} | {self.peer}, {self._shown(self.theirs)} | {verdict} |"
+        return (
+            f"| {self.work} | {self._shown(self.ours)} | {self.peer}, "
+            f"{self._shown(self.theirs)} | {verdict} |"
+        )
 
     def _shown(self, value: float) -> str:
         return f"{value * 1000:.3g} ms" if self.unit == "s" and value < 1 else f"{value:.3g} {self.unit}"
@@ -73,7 +79,10 @@ class Bench:
         """Writes a dbt-duckdb project, and gives a function that runs `dbt` in it."""
         settings = {
             "dbt_project.yml": "name: bench\nprofile: bench\nmodels: {bench: {+materialized: table}}\n",
-            "profiles.yml": f"bench: {{target: dev, outputs: {{dev: {{type: duckdb, path: db.duckdb, threads: {os.cpu_count()}}}}}}}\n",
+            "profiles.yml": (
+                "bench:\n  target: dev\n  outputs:\n"
+                f"    dev: {{type: duckdb, path: db.duckdb, threads: {os.cpu_count()}}}\n"
+            ),
         }
         root = self.write(name, settings | {f"models/{model}.sql": sql for model, sql in models.items()})
         programs = self.peer("dbt", "dbt-duckdb", "--only-binary=dbt-core-experimental-parser")
@@ -81,7 +90,10 @@ class Bench:
 
     def ask_duckdb(self, peer: str, database: Path, query: str) -> list[Any]:
         """The first row of a query on a peer's own file, through its own DuckDB."""
-        code = "import duckdb, json, sys; print(json.dumps(duckdb.connect(sys.argv[1]).execute(sys.argv[2]).fetchall()[0]))"
+        code = (
+            "import duckdb, json, sys; "
+            "print(json.dumps(duckdb.connect(sys.argv[1]).execute(sys.argv[2]).fetchall()[0]))"
+        )
         return list(
             json.loads(command([self.cache / f"bench-{peer}/bin/python", "-c", code, database, query]))
         )

@@ -31,7 +31,8 @@ def main() -> None:
         python = install_release(options.cache)
         os.execv(python, [str(python), *sys.argv, "--installed"])
     print(
-        f"{os.cpu_count()} cores\n\n| Work | Tablemill | Compared with | Ratio | Goal |\n|---|---|---|---|---|"
+        f"{os.cpu_count()} cores\n\n| Work | Tablemill | Compared with | Ratio | Goal |\n"
+        "|---|---|---|---|---|"
     )
     for name in options.modules or modules:
         with tempfile.TemporaryDirectory(prefix="tablemill-bench-") as folder:

@@ -6,7 +6,9 @@ from harness import Bench, Comparison, first_row, require_equal, step_seconds
 
 ROWS = 30_000_000
 FILES = {
-    "tables/big/events.sql": f"select range as id, md5(range::varchar) || md5((range + 1)::varchar) as key from range({ROWS})",
+    "tables/big/events.sql": (
+        f"select range as id, md5(range::varchar) || md5((range + 1)::varchar) as key from range({ROWS})"
+    ),
     "tables/big/sorted.sql": "select key, count(*) as n from big.events group by key order by key",
 }
 

@@ -18,15 +18,21 @@ else:
     merge = table.merge(rows, "old.id = new.id", source_alias="new", target_alias="old")
     merge.when_matched_update_all().when_not_matched_insert_all().execute()
 """
-DELTA_ANSWER = "import deltalake, pyarrow.compute as pc; t = deltalake.DeltaTable('table').to_pyarrow_table(columns=['version']); print(len(t), pc.sum(t['version']), flush=True); import os; os._exit(0)"
+DELTA_ANSWER = (
+    "import deltalake, pyarrow.compute as pc; "
+    "t = deltalake.DeltaTable('table').to_pyarrow_table(columns=['version']); print(len(t), "
+    "pc.sum(t['version']), flush=True); import os; os._exit(0)"
+)
 
 
 def write_batches(bench: Bench) -> None:
     """Batch 0 is the table. Each later one is 1% of it: changes to its latest keys, and a tenth new ones."""
     for batch in range(ROUNDS + 1):
         end = ROWS + batch * ROWS // 1000
-        rows = f"""select range as id, {batch} as version, (hash(range, {batch}) % 100000)::double / 100 as amount,
-            'customer ' || (hash(range) % 50000) as customer, timestamp '2026-01-01' + to_seconds(range) as placed_at
+        rows = f"""select range as id, {batch} as version,
+            (hash(range, {batch}) % 100000)::double / 100 as amount,
+            'customer ' || (hash(range) % 50000) as customer,
+            timestamp '2026-01-01' + to_seconds(range) as placed_at
             from range({end - ROWS // 100 if batch else 0}, {end})"""
         duckdb.execute(f"copy ({rows}) to '{bench.folder}/{batch}.parquet'")
 
@@ -57,7 +63,10 @@ def measure(bench: Bench) -> Iterator[Comparison]:
     require_equal(answer, list(map(int, command([sys.executable, "-c", DELTA_ANSWER], delta).split())))
     yield Comparison(work, seconds, "`deltalake` merge", theirs, at_least=2)
 
-    model = "{{ config(materialized='incremental', unique_key='id') }} select * from '../{{ var(\"batch\") }}.parquet'"
+    model = (
+        "{{ config(materialized='incremental', "
+        "unique_key='id') }} select * from '../{{ var(\"batch\") }}.parquet'"
+    )
     dbt, batches = bench.dbt("dbt", {"t": model}), iter(range(ROUNDS + 1))
     dbt("run", "--vars", f"batch: {next(batches)}")
     theirs = timed(lambda: dbt("run", "--vars", f"batch: {next(batches)}"), times=ROUNDS)

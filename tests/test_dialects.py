@@ -25,7 +25,11 @@ def test_a_workbook_with_files_plots_and_default_types(project):
         node("empty", ""),
         node(
             "kinds",
-            "def kinds(big, gone, other_name):\n    return pd.DataFrame({'kinds': [type(x).__module__[:6] for x in (big, other_name)] + [str(seen)]})",
+            (
+                "def kinds(big, gone, other_name):\n"
+                "    return pd.DataFrame({'kinds': [type(x).__module__[:6] for x in (big, "
+                "other_name)] + [str(seen)]})"
+            ),
             big="query",
             other_name="small",
         ),
@@ -51,7 +55,11 @@ def test_a_workbook_with_files_plots_and_default_types(project):
         ),
         node(
             "listed",
-            "def listed(made):\n    fs = made.filesystem()\n    return fs.files('**/*.txt').rdd.map(lambda f: (f.path, fs.open(f.path).read())).toDF()",
+            (
+                "def listed(made):\n    fs = made.filesystem()\n"
+                "    return fs.files('**/*.txt').rdd.map(lambda f: (f.path, "
+                "fs.open(f.path).read())).toDF()"
+            ),
             made="made",
         ),
         node("wrong", "def wrong():\n    return [1]"),
@@ -72,7 +80,9 @@ def test_a_workbook_with_files_plots_and_default_types(project):
     steps = project.json("run", "--keep-going", code=1)["steps"]
     assert {step["name"]: step["error"]["message"] for step in steps if step["error"]} == {
         "workbook.wrong": "unsupported type `list` returned for `workbook.wrong`",
-        "workbook.reader": "`workbook.reader` cannot read `workbook.nothing`: its step returned no table (`None` or `NULL`)",
+        "workbook.reader": (
+            "`workbook.reader` cannot read `workbook.nothing`: its step returned no table (`None` or `NULL`)"
+        ),
     }
     assert project.rows("from workbook.kinds") == [("pyspar",), ("pandas",), ("[]",)]
     assert project.rows("from workbook.big, workbook.chosen c(bad)") == [(2, None)]
@@ -130,9 +140,15 @@ def test_starlake_scripts_read_tables_as_they_run(project):
     project.write(
         f"{folder}/middle.py",
         start
-        + "import shared\n(spark.read.table('d.' + 'base').selectExpr(f'n + {shared.STEP} as n')).createOrReplaceTempView('SL_THIS')",
+        + (
+            "import shared\n(spark.read.table('d.' + 'base').selectExpr(f'n + {shared.STEP} as "
+            "n')).createOrReplaceTempView('SL_THIS')"
+        ),
     )
-    top = "spark.range(1).createOrReplaceTempView('own')\nquery = 'select n, :a as arguments from d.middle, own'\n"
+    top = (
+        "spark.range(1).createOrReplaceTempView('own')\n"
+        "query = 'select n, :a as arguments from d.middle, own'\n"
+    )
     project.write(
         f"{folder}/a_top.py",
         start

@@ -34,14 +34,14 @@ def test_runs_and_reads_in_each_type(handle, capsys):
 
 
 def test_errors_keep_their_kind(handle, project, tmp_path):
-    with pytest.raises(tm.RunError, match="check `n < 9` of `a.t` failed") as failed:
+    with pytest.raises(tm.RunError, match=r"check `n < 9` of `a.t` failed") as failed:
         handle.run(vars={"n": 9})
     assert (failed.value.diagnostic["kind"], failed.value.report.commit) == ("check", None)
     for call in (lambda: handle.read("a.t"), lambda: handle.sql("selec"), lambda: tm.open(tmp_path)):
         with pytest.raises(tm.UsageError):
             call()
     project.write("tables/a/broken.sql", "from a.missing")
-    with pytest.raises(tm.ProjectError, match="unknown table `a.missing`"):
+    with pytest.raises(tm.ProjectError, match=r"unknown table `a.missing`"):
         handle.run()
 
 

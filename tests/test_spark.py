@@ -32,7 +32,8 @@ def shouted(t: DataFrame):
 def alone(t: DataFrame):
     spark = SparkSession.builder.master("yarn").getOrCreate()
     seen = spark.catalog.tableExists("private") or spark.conf.get("spark.sql.shuffle.partitions") == "77"
-    return spark.createDataFrame([(seen, spark.conf.get("spark.sql.mapKeyDedupPolicy"))], "seen boolean, conf string")
+    policy = spark.conf.get("spark.sql.mapKeyDedupPolicy")
+    return spark.createDataFrame([(seen, policy)], "seen boolean, conf string")
 """
 CONF = 'conf = { "spark.sql.mapKeyDedupPolicy" = "LAST_WIN", "spark.driver.memory" = "1g" }'
 
@@ -42,7 +43,10 @@ def write_portable(project):
     project.write("tables/a/neighbour.py", "MARK = '!'")
     project.write("tables/raw/t.csv", "n,word\n1,a\n2,b\n-3,c\n")
     project.python("tables/a/steps.py", HEADER + PORTABLE)
-    query = "with w as (select * from a.shouted) select concat_ws('', sort_array(collect_list(w.word))) as words, sum(raw.t.n) as n"
+    query = (
+        "with w as (select * from a.shouted) select concat_ws('', "
+        "sort_array(collect_list(w.word))) as words, sum(raw.t.n) as n"
+    )
     project.write("tables/a/query.sql", f'--| engine = "spark"\n{query} from w join raw.t using (n);')
 
 
@@ -89,7 +93,8 @@ def failing(t: DataFrame):
     }
     assert_portable(project)
     assert project.rows(
-        "select count(distinct application), list(n order by n) from (from b.predicted union all from b.waiting)"
+        "select count(distinct application), "
+        "list(n order by n) from (from b.predicted union all from b.waiting)"
     ) == [(1, [-6, 0, 2, 4])]
     assert errors.keys() == {"b.failing", "b.mistaken"}
     assert errors["b.failing"]["message"].startswith("ZeroDivisionError")
@@ -121,7 +126,10 @@ def works(ctx: tm.Context): return ctx.spark.range(1)
 def test_spark_starts_only_when_needed_and_says_what_it_lacks(project):
     project.env["JAVA_HOME"] = "/nowhere"
     project.write("tables/raw/t.csv", "n\n1\n")
-    steps = "@tm.transform(inputs={'t': 'raw.t'})\ndef small(t): return t\n@tm.transform(inputs={'t': 'raw.t'})\ndef big(t: DataFrame): return t"
+    steps = (
+        "@tm.transform(inputs={'t': 'raw.t'})\ndef small(t): return t\n"
+        "@tm.transform(inputs={'t': 'raw.t'})\ndef big(t: DataFrame): return t"
+    )
     project.python("tables/a/steps.py", HEADER + steps)
     assert project.run("a.small")["a.small"] == "built"
     assert "apt-get install" in project.call("run", code=1).stderr
@@ -129,7 +137,10 @@ def test_spark_starts_only_when_needed_and_says_what_it_lacks(project):
 
 def test_sparkr(project):
     project.write("tables/raw/t.csv", "n,day\n1,2026-01-01\n9007199254740993,\n")
-    first = 'first <- function(t) { SparkR::createOrReplaceTempView(t, "private"); SparkR::selectExpr(t, "n + 1 as n", "day") }'
+    first = (
+        'first <- function(t) { SparkR::createOrReplaceTempView(t, "private"); '
+        'SparkR::selectExpr(t, "n + 1 as n", "day") }'
+    )
     project.write("tables/a/first.R", f'#| inputs = {{ t = {{ table = "raw.t", as = "spark" }} }}\n{first}')
     second = "second <- function(t) data.frame(rows = SparkR::nrow(t), views = length(SparkR::tableNames()))"
     project.write(

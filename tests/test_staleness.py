@@ -84,7 +84,10 @@ def test_a_package_counts_with_what_it_requires(project, tmp_path):
         install(name, "1.0", requires)
     project.env["PYTHONPATH"] = str(site)
     project.write("tables/raw/t.csv", "n\n1\n")
-    step = "import importlib\n@tm.transform(inputs={'t': 'raw.t'})\ndef p(t):\n import direct\n importlib.import_module('nam' + 'ed')\n return t"
+    step = (
+        "import importlib\n@tm.transform(inputs={'t': 'raw.t'})\ndef p(t):\n import direct\n"
+        " importlib.import_module('nam' + 'ed')\n return t"
+    )
     project.python("tables/a/steps.py", step)
     project.run()
     install("unused", "2.0")
@@ -160,7 +163,10 @@ def test_a_project_can_move_and_its_path_can_hold_anything(tmp_path):
     project.write("tablemill.toml", '[sources."raw.g"]\npath = "data/*.csv"')
     project.write(
         "tables/a/q.sql",
-        '--| write = "upsert"\n--| key = "n"\nselect n, {{ v }} as v from raw."a[1]" natural join raw.j natural join raw.g',
+        (
+            '--| write = "upsert"\n--| key = "n"\n'
+            'select n, {{ v }} as v from raw."a[1]" natural join raw.j natural join raw.g'
+        ),
     )
     project.write("tables/a/r.R", '#| inputs = { t = "a.q" }\nr <- function(t) { plot(1); t }')
     steps = """

@@ -74,7 +74,10 @@ def test_a_strategy_matches_its_model(project, strategy, seed):
     pick, table, handle, replica = random.Random(seed), [], tm.open(project.root), []
     header = "".join(f"--| {option}\n" for option in options)
     project.write("tables/s/t.sql", f"{header}select {{{{ columns }}}} from read_parquet('batch.parquet')")
-    follow = "import pyarrow as pa\n@tm.transform(inputs={'new': 's.t@NEW'})\ndef follower(new: pa.Table): return new"
+    follow = (
+        "import pyarrow as pa\n@tm.transform(inputs={'new': 's.t@NEW'})\n"
+        "def follower(new: pa.Table): return new"
+    )
     project.python("tables/s/follower.py", follow)
 
     def read(name):
@@ -116,7 +119,10 @@ def test_a_strategy_matches_its_model(project, strategy, seed):
 def test_an_upsert_rewrites_only_the_files_that_hold_its_keys(project):
     project.write(
         "tables/s/t.sql",
-        '--| write = "upsert"\n--| key = "id"\nselect range as id, {{ first }} as v from range({{ first }}, 2000000)',
+        (
+            '--| write = "upsert"\n--| key = "id"\n'
+            "select range as id, {{ first }} as v from range({{ first }}, 2000000)"
+        ),
     )
     project.run("--var=first=0")
     before = set(project.json("show", "s.t")["files"])
@@ -144,5 +150,8 @@ def test_scd2_without_a_timestamp_goes_by_the_clock(project):
     project.write("tables/s/t.sql", '--| write = "scd2"\n--| key = "id"\nselect 1 as id, {{ v }}::int as v')
     for value in ("null", "1", "1 + 0", "null"):
         project.run(f"--var=v={value}")
-    query = "select v, valid_to = lead(valid_from) over (order by valid_from), valid_to is null from s.t order by valid_from"
+    query = (
+        "select v, valid_to = lead(valid_from) over (order by valid_from), "
+        "valid_to is null from s.t order by valid_from"
+    )
     assert project.rows(query) == [(None, True, False), (1, True, False), (None, None, True)]

@@ -37,7 +37,10 @@ def identity(project, form, name, source):
         imports = "from pyspark.sql import DataFrame\n" if form == "spark" else IMPORTS
         project.python(
             f"tables/v/{name}.py",
-            f"{imports}@tm.transform(inputs={{'t': '{source}'}})\ndef {name}(t: {PYTHON_FORMS[form]}): return t",
+            (
+                f"{imports}@tm.transform(inputs={{'t': '{source}'}})\n"
+                f"def {name}(t: {PYTHON_FORMS[form]}): return t"
+            ),
         )
 
 
@@ -127,7 +130,10 @@ def make_source(project, table):
         writer.write_table(table)
     project.python(
         "tables/v/made.py",
-        f"{IMPORTS}@tm.transform(always=False)\ndef made(): return pa.ipc.open_file('input.arrow').read_all()",
+        (
+            f"{IMPORTS}@tm.transform(always=False)\n"
+            "def made(): return pa.ipc.open_file('input.arrow').read_all()"
+        ),
     )
 
 
@@ -188,7 +194,8 @@ def test_every_row_keeps_its_own_value_across_batches_and_slices(project):
 @tm.transform(always=False)
 def made():
     n = np.arange({rows + 7})
-    table = pa.table({{"n": n, "text": pa.array(n).cast(pa.string()), "list": pa.ListArray.from_arrays(np.arange(len(n) + 1), n)}})
+    lists = pa.ListArray.from_arrays(np.arange(len(n) + 1), n)
+    table = pa.table({{"n": n, "text": pa.array(n).cast(pa.string()), "list": lists}})
     yield table.slice(7, 1)
     yield table.slice(8)
 """,
@@ -264,7 +271,10 @@ def test_sql_results_that_parquet_would_change(project):
 def test_what_pandas_steps_see_and_return(project):
     project.write(
         "tables/v/given.sql",
-        "from (values (1, 1, 0.5::double, 'a', true), (2, null, null, null, null)) t(whole, holes, float, text, flag)",
+        (
+            "from (values (1, 1, 0.5::double, 'a', true), (2, null, null, null, null)) t(whole, "
+            "holes, float, text, flag)"
+        ),
     )
     project.python(
         "tables/v/steps.py",
@@ -276,7 +286,8 @@ def seen(t):
 
 @tm.transform(inputs={{"t": "v.given"}}, outputs=["grouped", "filtered", "kept"])
 def indexes(t):
-    return t.groupby(["whole", "flag"]).sum(numeric_only=True), t[t.whole > 1][["whole"]], t[["whole"]].set_index("whole", drop=False)
+    grouped = t.groupby(["whole", "flag"]).sum(numeric_only=True)
+    return grouped, t[t.whole > 1][["whole"]], t[["whole"]].set_index("whole", drop=False)
 
 @tm.transform
 def objects():
@@ -320,14 +331,18 @@ def test_what_r_steps_see_and_return(project):
     project.env["TZ"] = "Europe/Paris"
     project.write(
         "tables/v/given.sql",
-        "select 1::bigint as small, 3000000000 as large, 9007199254740993 as huge, timestamp '2026-03-29 02:30' as wall, 1.5 as money",
+        (
+            "select 1::bigint as small, 3000000000 as large, 9007199254740993 as huge, "
+            "timestamp '2026-03-29 02:30' as wall, 1.5 as money"
+        ),
     )
     project.write(
         "tables/v/seen.R",
         """\
         #| inputs = { t = "v.given" }
         seen <- function(t) data.frame(
-          classes = paste(sapply(t, function(x) class(x)[[1]]), collapse = " "), shown = paste(t$large, format(t$wall)),
+          classes = paste(sapply(t, function(x) class(x)[[1]]), collapse = " "),
+          shown = paste(t$large, format(t$wall)),
           day = structure(-0.1, class = "Date"), typed = as.POSIXct("2026-07-01 10:00:00.25"),
           zoned = as.POSIXct("2026-07-01 10:00", tz = "Asia/Tokyo"), days = as.difftime(1.5, units = "days"),
           scaled = scale(1, FALSE, 2), row.names = "first")

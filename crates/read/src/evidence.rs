@@ -68,6 +68,12 @@ impl Columns {
         for (name, evidence) in other.iter() {
             let known = self.entry(name);
             *known = known.merge(evidence).ok_or_else(|| {
+                if matches!(known, Evidence::Typed(_)) != matches!(evidence, Evidence::Typed(_)) {
+                    return Error::step(format!(
+                        "some files state the type of column `{name}`, and others do not"
+                    ))
+                    .hint("read each format as a table of its own, and combine them in a step");
+                }
                 Error::step(format!(
                     "column `{name}` is {} here and {} in another file",
                     evidence.kind(),
