@@ -1,6 +1,8 @@
 //! Projects written for other platforms. Each lowers to ordinary steps, and nothing else knows of it.
 
+mod foundry;
 pub mod starlake;
+mod tabsdata;
 mod workbook;
 
 use std::path::Path;
@@ -10,13 +12,15 @@ use tablemill_model::Result;
 use crate::Loader;
 
 pub(crate) fn load(loader: &mut Loader) -> Result<()> {
+    foundry::load(loader)?;
+    tabsdata::load(loader)?;
     workbook::load(loader)?;
     starlake::load(loader)
 }
 
 /// Whether `folder` is a project as it is, with no `tablemill.toml`.
 pub(crate) fn is_project(folder: &Path) -> bool {
-    workbook::is_export(folder) || starlake::is_project(folder)
+    workbook::is_export(folder) || starlake::is_project(folder) || foundry::is_project(folder)
 }
 
 /// Whether a project above `folder` would load it too.
