@@ -10,11 +10,12 @@ use tablemill_model::{
 };
 use tablemill_store::{Batch, Build, NewBuild};
 
+use crate::checks::Of;
 use crate::execute::{self, Job, Yielded};
 use crate::facts::{Versions, published_build};
 use crate::inputs::Bound;
 use crate::run::{Finished, Run};
-use crate::{Event, Status, StepReport, checks, guarded, write};
+use crate::{Event, Status, StepReport, checks, continuity, guarded, write};
 
 pub(crate) fn build(run: &Run, index: usize) -> Finished {
     let step = &run.graph.steps()[index];
@@ -73,15 +74,12 @@ impl Builder<'_> {
         };
         *reasons = verdict.reasons().iter().map(Reason::to_string).collect();
         let entry = self.run.published.live(step.name());
+        let has_new_data = verdict.reasons().iter().any(Reason::brings_new_data);
         match (verdict, published) {
             (Verdict::Fresh, Some(_))
                 if step.tables().all(|table| self.run.published.live(table).is_some()) =>
             {
-                let report = StepReport {
-                    rows: entry.map(|entry| entry.rows),
-                    ..StepReport::of(step, Status::Unchanged)
-                };
-                Ok(Finished { report, build: None })
+                Ok(self.as_published())
             }
             (Verdict::Fresh | Verdict::Recheck(_), Some(build)) => {
                 reasons.extend(entry.is_none().then(|| "its step is back".to_owned()));
@@ -92,12 +90,18 @@ impl Builder<'_> {
                     recipe,
                     state: context.store.state(build)?,
                     plots: build.plots.clone(),
+                    warnings: self.check(Of::Inputs, &[])?,
                     ..NewBuild::default()
                 };
                 self.finish(Status::Unchanged, build, self.bases()?.into_iter().flatten().collect())
             }
-            _ => self.rebuild(declared),
+            _ => self.rebuild(declared, has_new_data),
         }
+    }
+
+    fn as_published(&self) -> Finished {
+        let rows = self.run.published.live(self.step.name()).map(|entry| entry.rows);
+        Finished { report: StepReport { rows, ..StepReport::of(self.step, Status::Unchanged) }, build: None }
     }
 
     /// The published version of each output.
@@ -114,23 +118,32 @@ impl Builder<'_> {
         entries.next().map(|entry| &entry.build).filter(|_| !self.afresh)
     }
 
-    fn rebuild(&self, declared: Facts) -> Result<Finished> {
+    fn rebuild(&self, declared: Facts, has_new_data: bool) -> Result<Finished> {
         let (context, step) = (self.run.context, self.step);
+        if self.with_versions(|versions| continuity::must_wait(step, versions)) {
+            return Ok(self.as_published());
+        }
         context.emit(Event::Started(step.name()));
         let bases = self.bases()?;
         let mut inputs = self.with_versions(|versions| {
             let bind = |input| Bound::new(context, step, input, versions, self.previous(), self.afresh);
             step.inputs.iter().map(bind).collect::<Result<Vec<_>>>()
         })?;
+        let warnings = self.check(Of::Inputs, &[])?;
+        let continues = continuity::settle(context, step, self.run.published, self.previous(), &mut inputs)?;
         let prepared = self.prepare(&bases, &mut inputs)?;
         let state = self.previous().map(|build| context.store.state(build)).transpose()?.flatten();
         let job = Job {
             builder: self,
             inputs,
             state,
+            continues,
             base: prepared[0].as_ref().or(bases[0].as_ref()).filter(|_| !self.afresh),
         };
-        let (batch, reused, intact) = self.batch(&declared, &job, &bases)?;
+        let (mut batch, reused, intact) = self.batch(&declared, &job, &bases)?;
+        if step.continuity.is_some() && !continuity::conclude(&mut batch, &bases, has_new_data) {
+            return Ok(self.as_published());
+        }
 
         let mut versions = Vec::new();
         for (position, (output, base)) in step.outputs.iter().zip(&bases).enumerate() {
@@ -154,7 +167,9 @@ impl Builder<'_> {
             && batch.writes.is_empty();
         let status = match batch.versions.iter().all(Option::is_none) {
             true => Status::Unchanged,
-            false if appended_files || by_cursor || job.inputs.iter().any(Bound::is_increment) => {
+            false
+                if appended_files || by_cursor || continues || job.inputs.iter().any(Bound::is_increment) =>
+            {
                 Status::Incremental
             }
             false => Status::Built,
@@ -165,7 +180,7 @@ impl Builder<'_> {
         }
         let mut finished = self.finish(
             status,
-            NewBuild { recipe, state: batch.state, plots: batch.plots, ..NewBuild::default() },
+            NewBuild { recipe, state: batch.state, plots: batch.plots, warnings, ..NewBuild::default() },
             versions,
         )?;
         finished.report.reused = reused;
@@ -236,7 +251,8 @@ impl Builder<'_> {
             .base
             .filter(|_| matches!(step.body, Body::Source(_) | Body::External(_) | Body::Load(_)))
             .map(|base| &base.id);
-        let fingerprint = digest::of_value(&(given, reads, &job.state, continued));
+        let own: Vec<_> = bases.iter().flatten().filter(|_| job.continues).map(|base| &base.id).collect();
+        let fingerprint = digest::of_value(&(given, reads, &job.state, continued, own));
         let staged = context.store.staged_batches(&fingerprint)?;
         if step.always.is_none() && !self.afresh && !self.run.forced.contains(&self.index) {
             for batch in &staged {
@@ -315,8 +331,8 @@ impl Builder<'_> {
         execute::execute(job, context.limit().within(self.step.timeout))
     }
 
-    /// Checks the new versions, and says what there is to publish.
-    fn finish(&self, status: Status, build: NewBuild, versions: Vec<Version>) -> Result<Finished> {
+    /// Gives the warnings. `versions` are those of the outputs, once there are any.
+    fn check(&self, of: Of, versions: &[Version]) -> Result<Vec<Error>> {
         let (context, step) = (self.run.context, self.step);
         let version_of = |table: &TableName| match step.tables().position(|own| own == table) {
             Some(position) => Ok(versions[position].clone()),
@@ -325,8 +341,13 @@ impl Builder<'_> {
                 context.store.version(&id.ok_or_else(|| self.run.graph.unknown_table(table))?)
             }
         };
-        let warnings: Vec<_> =
-            checks::run(context, step, &version_of)?.into_iter().map(mask::error).collect();
+        Ok(checks::run(context, step, of, &version_of)?.into_iter().map(mask::error).collect())
+    }
+
+    /// Checks the new versions, and says what there is to publish.
+    fn finish(&self, status: Status, build: NewBuild, versions: Vec<Version>) -> Result<Finished> {
+        let (context, step) = (self.run.context, self.step);
+        let warnings = [build.warnings.clone(), self.check(Of::Outputs, &versions)?].concat();
         let tables: Vec<_> =
             step.tables().cloned().zip(versions.iter().map(|version| version.id.clone())).collect();
         let changed = tables

@@ -1,28 +1,39 @@
 //! Runs a step's checks on its new tables.
 
 use tablemill_duck::{Failure, Session};
+use tablemill_model::expectation::Expectation;
 use tablemill_model::sql_text::{identifier, identifiers};
 use tablemill_model::text::{counted, joined};
 use tablemill_model::{Check, Error, Form, Kind, Result, Rule, Step, TableName, Version};
 
 use crate::context::Context;
+use crate::expectation::{Compiler, Test};
 use crate::inputs::require_form;
 
 const SAMPLE_ROWS: usize = 5;
+
+/// Which of a step's checks to run.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Of {
+    Inputs,
+    Outputs,
+}
 
 /// Gives the failures of `warn`; fails with those of `checks`, all together.
 pub(crate) fn run(
     context: &Context,
     step: &Step,
+    of: Of,
     version_of: &dyn Fn(&TableName) -> Result<Version>,
 ) -> Result<Vec<Error>> {
     let (mut failures, mut warnings) = (Vec::new(), Vec::new());
-    for output in step.outputs.iter().filter(|output| !output.checks.is_empty()) {
-        let version = version_of(&output.table)?;
+    let is_due = |check: &&Check| check.input().is_some() == (of == Of::Inputs);
+    for output in step.outputs.iter().filter(|output| output.checks.iter().any(|check| is_due(&check))) {
         let mut session = context.session(context.limit())?;
-        for check in &output.checks {
-            let subject = format!("`{}` of `{}`", check.text, output.table);
-            let checker = Checker { context, table: &output.table, version: &version, version_of };
+        for check in output.checks.iter().filter(is_due) {
+            let table = check.input().unwrap_or(&output.table);
+            let subject = format!("`{}` of `{table}`", check.text);
+            let checker = Checker { context, table, version: &version_of(table)?, version_of };
             let failure = checker.failure(&mut session, check);
             let failure = failure.map_err(|error| {
                 error.context(format!("cannot run the check {subject}")).at(&check.location)
@@ -110,6 +121,7 @@ impl Checker<'_> {
                     Error::new(Kind::Check, "its query did not give one row with 0").sample(sample)
                 }));
             }
+            Rule::Expect { expectation, .. } => return self.disappointment(session, expectation, &rows),
             Rule::Condition(condition) => {
                 let failing = format!("from {rows} where not ({condition}\n)");
                 if let Some((table, _)) = session.outline(&format!("select ({condition}\n)"))?.tables.first()
@@ -123,6 +135,31 @@ impl Checker<'_> {
             }
         };
         Ok(self.count_and_sample(session, &failing, &order)?)
+    }
+
+    fn disappointment(
+        &self,
+        session: &mut Session,
+        expectation: &Expectation,
+        rows: &str,
+    ) -> Result<Option<Error>> {
+        // One part at a time, so that the failure shows that part's own evidence.
+        if let Expectation::All(parts) = expectation {
+            let mut failures = parts.iter().map(|part| self.disappointment(session, part, rows));
+            return failures.find_map(Result::transpose).transpose();
+        }
+        let Self { context, version, version_of, .. } = *self;
+        match (Compiler { context, schema: &version.schema, rows, version_of }).test(expectation)? {
+            Test::EachRow(holds) => {
+                Ok(self.count_and_sample(session, &format!("from {rows} where not ({holds})"), "")?)
+            }
+            Test::Table { holds, .. } if session.count(&format!("select 1 where {holds}"))? > 0 => Ok(None),
+            Test::Table { evidence, .. } => {
+                let sample =
+                    session.sample(&format!("from ({evidence}) order by all limit {SAMPLE_ROWS}"))?;
+                Ok(Some(Error::new(Kind::Check, "the table is not as expected").sample(sample)))
+            }
+        }
     }
 
     fn count_and_sample(

@@ -49,6 +49,7 @@ impl Context<'_> {
         let mut facts =
             self.packages.facts(step.packages.iter().map(String::as_str).chain(loaders), &self.cache);
         facts.extend(step.facts.clone());
+        facts.extend(step.continuity.as_ref().map(|own| (Fact::Generation, own.generation.clone())));
 
         let outputs: Vec<_> = step
             .outputs

@@ -5,6 +5,7 @@ use std::sync::Mutex;
 
 use tablemill_duck::Session;
 use tablemill_duck::relation::decoded;
+use tablemill_model::form::Portion;
 use tablemill_model::sql_text::identifier;
 use tablemill_model::{
     At, Blob, Contents, Error, Form, Input, Limit, Result, Shape, Step, TableName, Version, VersionId, locked,
@@ -14,6 +15,7 @@ use tablemill_store::Build;
 use crate::context::Context;
 use crate::facts::Versions;
 
+#[derive(Clone)]
 pub(crate) struct Bound {
     pub input: Input,
     /// `None` for a version that does not exist.
@@ -22,6 +24,7 @@ pub(crate) struct Bound {
     pub seen: Option<u64>,
     /// The files that it has read before.
     seen_blobs: Vec<Blob>,
+    portion: Portion,
 }
 
 impl Bound {
@@ -61,14 +64,13 @@ impl Bound {
                     .at(&input.location));
             }
         };
-        let marked = mark
-            .filter(|_| seen.is_some() && version.as_ref().is_some_and(|version| !version.blobs.is_empty()));
-        let seen_blobs = marked
-            .map(|mark| context.store.version_record(mark))
-            .transpose()?
-            .flatten()
-            .map(|version| version.contents.blobs);
-        Ok(Self { input: input.clone(), version, seen, seen_blobs: seen_blobs.unwrap_or_default() })
+        let blobs = version.as_ref().map_or(&[][..], |version| &version.blobs);
+        let marked = mark.filter(|_| !blobs.is_empty()).map(|mark| context.store.version_record(mark));
+        let mut seen_blobs = marked.transpose()?.flatten().map(|old| old.contents.blobs).unwrap_or_default();
+        // To a reader of files it does not matter that a new one has changed how the others parse.
+        let seen = seen.or_else(|| (input.form == Form::Files && are_kept(&seen_blobs, blobs)).then_some(0));
+        seen_blobs.retain(|_| seen.is_some());
+        Ok(Self { input: input.clone(), version, seen, seen_blobs, portion: Portion::Unread })
     }
 
     /// Tells these rows from any others.
@@ -80,23 +82,42 @@ impl Bound {
         self.seen.is_some()
     }
 
+    /// Has the step get the whole table, as if it had never read it.
+    pub fn forget(&mut self) {
+        (self.seen, self.seen_blobs) = (None, Vec::new());
+    }
+
+    /// The same input, as the step asks for it while it runs.
+    pub fn asked(&self, portion: Portion, form: Form) -> Self {
+        Self { input: Input { form, ..self.input.clone() }, portion, ..self.clone() }
+    }
+
     /// The rows to read.
     pub fn contents(&self, context: &Context, limit: &Limit) -> Result<Option<Contents>> {
         let Some(version) = &self.version else { return Ok(None) };
+        if self.input.form == Form::OnDemand {
+            return Ok(Some(Contents::of_blobs(version.shape, Vec::new())));
+        }
         let mut contents = version.contents.clone();
         let seen_names: HashSet<&String> = self.seen_blobs.iter().map(|blob| &blob.name).collect();
-        contents.blobs.retain(|blob| !seen_names.contains(&blob.name));
+        let rows = match self.portion {
+            Portion::All => None,
+            Portion::Unread => self.seen.map(|seen| seen..version.rows()),
+            Portion::Read => Some(0..self.seen.unwrap_or_default()),
+        };
+        if self.portion != Portion::All {
+            contents.blobs.retain(|blob| seen_names.contains(&blob.name) == (self.portion == Portion::Read));
+        }
         if self.input.form == Form::Files && !version.blobs.is_empty() {
             contents = Contents::of_blobs(
                 if version.shape == Shape::Object { Shape::Object } else { Shape::Files },
                 contents.blobs,
             );
-        } else if let Some(seen) = self.seen.filter(|_| version.shape == Shape::Table) {
-            contents.parts = context.at_least_one(
-                context.slice(version, seen..version.rows(), limit)?,
-                &version.schema,
-                limit,
-            )?;
+        } else if let Some(rows) = rows.filter(|_| version.shape == Shape::Table) {
+            contents.parts = context.slice(version, rows, limit)?;
+            if self.input.form != Form::Files {
+                contents.parts = context.at_least_one(contents.parts, &version.schema, limit)?;
+            }
         }
         Ok(Some(contents))
     }
@@ -130,10 +151,17 @@ impl Bound {
     }
 }
 
+fn are_kept(old: &[Blob], new: &[Blob]) -> bool {
+    let new: HashSet<_> = new.iter().map(|blob| (&blob.name, &blob.digest)).collect();
+    !old.is_empty() && old.iter().all(|blob| new.contains(&(&blob.name, &blob.digest)))
+}
+
 /// Fails unless a step that takes `form` can read these contents.
 pub(crate) fn require_form(table: &TableName, contents: &Contents, form: Form) -> Result<()> {
     let (holds, hint) = match (contents.shape, form) {
-        (Shape::Table | Shape::Files, Form::Files) | (Shape::Object, Form::Object) => return Ok(()),
+        (Shape::Table | Shape::Files, Form::Files) | (Shape::Object, Form::Object) | (_, Form::OnDemand) => {
+            return Ok(());
+        }
         (Shape::Table, Form::Object) => ("rows, not an object", "take it as a frame"),
         (Shape::Table, _) => return Ok(()),
         (Shape::Nothing, _) => {

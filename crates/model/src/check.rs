@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use crate::expectation::Expectation;
 use crate::sql_text::{Token, TokenKind, tokens};
 use crate::{Error, Location, Result, TableName};
 
@@ -20,6 +21,13 @@ pub enum Rule {
     /// A query that must give one row, which starts with 0. The table's own name means its new version.
     Zero {
         query: String,
+        tables: Vec<TableName>,
+    },
+    Expect {
+        expectation: Expectation,
+        /// The input that it is about, in place of the output. It is then checked before the step runs.
+        input: Option<TableName>,
+        /// That input, and the tables that the expectation names.
         tables: Vec<TableName>,
     },
 }
@@ -48,9 +56,14 @@ impl Check {
     pub fn tables(&self) -> &[TableName] {
         match &self.rule {
             Rule::References { table, .. } => std::slice::from_ref(table),
-            Rule::Zero { tables, .. } => tables,
+            Rule::Zero { tables, .. } | Rule::Expect { tables, .. } => tables,
             _ => &[],
         }
+    }
+
+    /// The input that it is a precondition on, if it is one.
+    pub fn input(&self) -> Option<&TableName> {
+        if let Rule::Expect { input, .. } = &self.rule { input.as_ref() } else { None }
     }
 }
 

@@ -23,6 +23,8 @@ pub enum Form {
     AsMade,
     /// Files or an object if the input is one, and otherwise a `data.frame`.
     AsMadeForR,
+    /// Nothing yet: the step asks for the rows that it wants, in the form that it wants, as it runs.
+    OnDemand,
 }
 
 impl Form {
@@ -80,7 +82,7 @@ impl Form {
             Form::Arrow | Form::ArrowStream => "Arrow",
             Form::Spark | Form::AsMade => "Spark",
             Form::DataFrame | Form::AsMadeForR => "an R data.frame",
-            Form::Files | Form::Object => "the step",
+            Form::Files | Form::Object | Form::OnDemand => "the step",
         }
     }
 
@@ -102,4 +104,15 @@ impl Form {
             _ => &[],
         }
     }
+}
+
+/// Which part of an input a step asks for as it runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Portion {
+    All,
+    /// What it has not read before: for any input but an increment of `@NEW`, all of it.
+    Unread,
+    /// The rest.
+    Read,
 }

@@ -5,8 +5,10 @@
 
 pub mod check;
 pub mod contents;
+pub mod continuity;
 pub mod digest;
 pub mod error;
+pub mod expectation;
 pub mod external;
 pub mod form;
 pub mod graph;

@@ -22,6 +22,8 @@ pub enum Fact {
     Code,
     /// The step's outputs, write strategy, input bindings or reading options.
     Options,
+    /// That of the step's continuity.
+    Generation,
     /// A project file that the code imports.
     Module(String),
     /// A file that `depends` matches.
@@ -56,6 +58,7 @@ impl From<Fact> for String {
             Fact::Data => "data".into(),
             Fact::Code => "code".into(),
             Fact::Options => "options".into(),
+            Fact::Generation => "generation".into(),
             Fact::Module(path) => format!("module:{path}"),
             Fact::File(path) => format!("file:{path}"),
             Fact::Var(name) => format!("var:{name}"),
@@ -78,6 +81,7 @@ impl TryFrom<String> for Fact {
             "data" => Fact::Data,
             "code" => Fact::Code,
             "options" => Fact::Options,
+            "generation" => Fact::Generation,
             "module" => Fact::Module(subject.into()),
             "file" => Fact::File(subject.into()),
             "var" => Fact::Var(subject.into()),
@@ -140,7 +144,7 @@ pub enum Reason {
 
 impl Reason {
     /// Whether the step would be given something that it has not seen, as opposed to new code.
-    fn brings_new_data(&self) -> bool {
+    pub fn brings_new_data(&self) -> bool {
         match self {
             Reason::Changed { fact: Fact::Var(_), from, to } => from.is_some() && to.is_some(),
             Reason::Changed { fact: Fact::Input(_) | Fact::History(..) | Fact::File(_), to, .. } => {
@@ -175,6 +179,7 @@ impl fmt::Display for Reason {
             (Fact::Data, ..) => f.write_str("files changed"),
             (Fact::Code, ..) => f.write_str("code changed"),
             (Fact::Options, ..) => f.write_str("options changed"),
+            (Fact::Generation, ..) => f.write_str("semantic version changed"),
             (Fact::Checks, ..) => f.write_str("checks changed"),
             (Fact::Vars, ..) => f.write_str("variables changed"),
             (Fact::Module(path) | Fact::File(path), ..) => write!(f, "file `{path}` {verb}"),

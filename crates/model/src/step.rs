@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
+use crate::continuity::{Continues, Continuity};
 use crate::external::{External, Target};
 use crate::{Check, Error, Facts, Form, Load, Location, Query, Result, Source, Strategy, TableName, Write};
 
@@ -27,6 +28,7 @@ pub struct Step {
     pub label: Option<String>,
     /// Whether an input that has never been built counts as a version that does not exist, and not as an error.
     pub tolerates_missing: bool,
+    pub continuity: Option<Continuity>,
 }
 
 impl Step {
@@ -44,6 +46,7 @@ impl Step {
             retries: 0,
             label: None,
             tolerates_missing: false,
+            continuity: None,
         }
     }
 
@@ -80,6 +83,12 @@ impl Step {
         self.outputs.iter().any(|output| output.write.strategy.accumulates())
             || self.inputs.iter().any(|input| self.produces(&input.table))
             || matches!(self.body, Body::Load(_) | Body::Saved)
+            || self.continuity.as_ref().is_some_and(|own| match own.continues {
+                Continues::Never => false,
+                // Any rewrite of a `@NEW` input starts it over, so it must be able to bear that.
+                Continues::IfPossible => self.inputs.iter().all(|input| input.at != At::New),
+                Continues::OrFails => true,
+            })
     }
 
     pub fn runtime(&self) -> Option<Runtime> {

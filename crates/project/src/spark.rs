@@ -44,3 +44,10 @@ pub(crate) fn without_ansi(step: &mut Step) {
         function.entry["conf"] = serde_json::json!({ "spark.sql.ansi.enabled": "false" });
     }
 }
+
+/// Gives a Spark step a setting that its author chose for it, which counts over the project's.
+pub(crate) fn set(step: &mut Step, key: &str, value: &str) {
+    if let Body::Function(function) = &mut step.body {
+        function.entry["chosen_conf"][key] = value.into();
+    }
+}

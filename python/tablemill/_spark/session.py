@@ -51,21 +51,37 @@ def current() -> Any:
     if step.session is None:
         step.session = _backend().start(SETTINGS, step.folder)
         for key, value in step.conf.items():
-            step.session.conf.set(key, SETTINGS["conf"].get(key, value))
+            step.session.conf.set(key, value)
         for prepare in step.on_start:
             prepare(step.session)
     return step.session
 
 
 def configure(entry: dict[str, Any]) -> None:
-    """Takes the step's own settings, over which the project's still count."""
-    _scopes[-1].conf = entry.get("conf", {})
+    """Takes the step's settings. The project's count over its defaults, but not over those chosen for it."""
+    defaults = {key: SETTINGS.get("conf", {}).get(key, value) for key, value in entry.get("conf", {}).items()}
+    _scopes[-1].conf = defaults | entry.get("chosen_conf", {})
     _scopes[-1].folder = Path(entry["file"]).absolute().parent
+
+
+def import_from(folder: Path, package: str) -> None:
+    """Gives the executors a package that is in `folder`, in place of the step's neighbours."""
+    _scopes[-1].folder = folder
+
+    def send_by_value(_: Any) -> None:
+        from pyspark import cloudpickle
+
+        # Importing a module there would run its top level, which may need a session.
+        cloudpickle.register_pickle_by_value(sys.modules[package])
+
+    on_start(send_by_value)
 
 
 def on_start(prepare: Callable[[Any], object]) -> None:
     """Has `prepare` called with the step's session, if it ever starts one."""
     _scopes[-1].on_start.append(prepare)
+    if _scopes[-1].session is not None:
+        prepare(_scopes[-1].session)
 
 
 @contextlib.contextmanager

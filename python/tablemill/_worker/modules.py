@@ -32,6 +32,8 @@ class Loaded:
     read: set[str] = field(default_factory=set)
     written: set[str] = field(default_factory=set)
     watches_files: bool = False
+    code_files: set[str] = field(default_factory=set)
+    """Code that was read as text, such as a query."""
 
     def modules(self) -> dict[str, ModuleType]:
         new = {name: sys.modules[name] for name in sys.modules.keys() - self.before}
@@ -46,7 +48,7 @@ class Loaded:
 
     def files(self) -> list[str]:
         paths = (vars(module).get("__file__") for module in self.modules().values())
-        return sorted({shown(path) for path in paths if path})
+        return sorted({shown(path) for path in paths if path} | self.code_files)
 
 
 _requests: list[Loaded] = []

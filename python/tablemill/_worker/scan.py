@@ -3,7 +3,7 @@
 import ast
 import hashlib
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from importlib.machinery import PathFinder
 from importlib.util import find_spec
@@ -28,12 +28,12 @@ class _Statement:
 class Scan:
     """One imported file. Editing a step's function touches that step alone; any other code is shared."""
 
-    def __init__(self, file: str) -> None:
+    def __init__(self, file: str, load: Callable[[str], ModuleType] = modules.load) -> None:
         self.file = file
         self._path = modules.ROOT / file
         loaded = modules.current()
         loaded.watches_files = True
-        self.module: ModuleType = session.retrying(lambda: modules.load(file))
+        self.module: ModuleType = session.retrying(lambda: load(file))
         loaded.watches_files = False
         self.tree = ast.parse(self._path.read_bytes(), str(self._path))
         # A data file that is read on import shapes the code as a module does.

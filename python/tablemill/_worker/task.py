@@ -55,11 +55,24 @@ class Task:
         self.vars = Vars(request["vars"])
         self.secrets = Secrets(request["secrets"])
         self.state = state.decode(request["state"])
+        self.continues: bool = request["continues"]
+        self.handed: list[Handed] = list(self.inputs.values())
+        """All that the step has been given so far."""
         self._ask = ask
 
     def need(self, table: str, form: str) -> Handed:
         """A late input, once the engine has brought it up to date."""
-        answer = self._ask({"need": {"table": table, "form": form}})
+        return self._given(table=table, form=form)
+
+    def portion(self, alias: str, portion: str, form: str) -> Handed:
+        """Of a declared input: `all`, the `unread` rows, or those `read` when the step last ran."""
+        self.handed.append(
+            self._given(table=self.inputs[alias]["table"], form=form, declared=[alias, portion])
+        )
+        return self.handed[-1]
+
+    def _given(self, **need: Any) -> Handed:
+        answer = self._ask({"need": need})
         if "refuse" in answer:
             raise from_engine(json.dumps(answer["refuse"]), answer["refuse"]["message"])
         handed: Handed = answer["give"]

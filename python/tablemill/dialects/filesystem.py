@@ -1,6 +1,7 @@
 """The file system that Foundry code reads and writes a dataset's files through."""
 
 import re
+import shutil
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from typing import IO, Any, NamedTuple
@@ -16,13 +17,17 @@ class FileStatus(NamedTuple):
 
 
 class FileSystem:
-    """An input's files, or the folder that becomes an output's."""
+    """An input's files, or the folder that becomes an output's. That may lie over files which it adds to."""
 
-    def __init__(self, place: Files | Path) -> None:
-        self._place = place
+    def __init__(self, place: Files | Path, beneath: Files | None = None) -> None:
+        self._place, self._beneath = place, beneath or Files({})
 
     def _files(self) -> Files:
-        return self._place if isinstance(self._place, Files) else Files(self._place)
+        if isinstance(self._place, Files):
+            return self._place
+        return Files(
+            {name: files.path(name) for files in (self._beneath, Files(self._place)) for name in files}
+        )
 
     @property
     def hadoop_path(self) -> str:
@@ -56,7 +61,12 @@ class FileSystem:
         if isinstance(self._place, Files):
             return self._place.open(path, mode, **options)
         target = self._place / checked_name(path)
+        is_only_beneath = checked_name(path) in self._beneath and not target.exists()
+        if is_only_beneath and not set(mode) - set("rbt"):
+            return self._beneath.open(checked_name(path), mode, **options)
         target.parent.mkdir(parents=True, exist_ok=True)
+        if is_only_beneath and "w" not in mode:
+            shutil.copyfile(self._beneath.path(checked_name(path)), target)
         return target.open(mode, **(options if "b" in mode else {"encoding": "utf-8", **options}))
 
 

@@ -7,7 +7,7 @@ use tablemill_model::{Error, Fact, Function, Kind, Limit, Result, Shape};
 
 use super::{Job, Yielded, received};
 use crate::outside::refuse_secrets;
-use crate::worker::{Done, Observed, OutputPlace, RLibrary, Reply, Request, Task, handed};
+use crate::worker::{Done, Handed, Observed, OutputPlace, RLibrary, Reply, Request, Task, handed};
 
 pub(super) fn execute(job: &Job, function: &Function, limit: Limit) -> Result<Yielded> {
     let builder = job.builder;
@@ -40,6 +40,7 @@ fn call(job: &Job, function: &Function, mut limit: Limit) -> Result<Yielded> {
         vars: &context.workspace.config.vars,
         secrets: &secrets,
         state: job.state.as_deref(),
+        continues: job.continues,
     };
     let mut print = |text: &str| context.print(step.name(), text);
     let mut worker = context.workers.take(context, function.runtime)?;
@@ -49,7 +50,13 @@ fn call(job: &Job, function: &Function, mut limit: Limit) -> Result<Yielded> {
         let (table, form) = match worker.exchange(&request, &limit, &mut print)? {
             Reply::Done(done) => break done,
             Reply::Failed(error) | Reply::Broken(error) => return Err(error),
-            Reply::Need { table, form } => (table, form),
+            Reply::Need { table, form, declared: None } => (table, form),
+            Reply::Need { form, declared: Some((alias, portion)), .. } => {
+                let bound = job.inputs.iter().find(|bound| bound.input.alias.as_ref() == Some(&alias));
+                let bound = bound.ok_or_else(|| Error::internal(format!("there is no input `{alias}`")))?;
+                request = answer(job, handed(context, &bound.asked(portion, form), &limit))?;
+                continue;
+            }
         };
         let asked = Instant::now();
         let bound = worker.while_waiting(|| job.builder.late_input(&table, form))?;
@@ -60,11 +67,7 @@ fn call(job: &Job, function: &Function, mut limit: Limit) -> Result<Yielded> {
             let version = bound.as_ref().ok().and_then(|bound| bound.identity().0.cloned());
             late.push((fact, version.unwrap_or_else(|| ABSENT.to_owned())));
         }
-        request = match bound.and_then(|bound| handed(context, &bound, &limit)) {
-            Ok(input) => Request::Give(input),
-            Err(error) if job.builder.is_blocked() || error.kind == Kind::Interrupted => return Err(error),
-            Err(error) => Request::Refuse(error),
-        };
+        request = answer(job, bound.and_then(|bound| handed(context, &bound, &limit)))?;
     };
     drop(worker);
     if done.outputs.len() != step.outputs.len() {
@@ -95,6 +98,15 @@ fn call(job: &Job, function: &Function, mut limit: Limit) -> Result<Yielded> {
         yielded.outputs.push(contents.map(|contents| (contents, None)));
     }
     Ok(yielded)
+}
+
+/// The step may handle a refusal, unless it cannot go on anyway.
+fn answer<'a>(job: &Job, input: Result<Handed>) -> Result<Request<'a>> {
+    match input {
+        Ok(input) => Ok(Request::Give(input)),
+        Err(error) if job.builder.is_blocked() || error.kind == Kind::Interrupted => Err(error),
+        Err(error) => Ok(Request::Refuse(error)),
+    }
 }
 
 /// What the code used beyond what was declared for it.

@@ -23,6 +23,8 @@ pub(crate) struct Job<'a> {
     pub inputs: Vec<Bound>,
     /// What the step saved when it last ran.
     pub state: Option<String>,
+    /// For a step with a continuity: whether it goes on from its last result.
+    pub continues: bool,
     /// The version that its first output continues from, unless it starts afresh.
     pub base: Option<&'a Version>,
 }

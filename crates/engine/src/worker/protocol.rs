@@ -16,6 +16,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
+use tablemill_model::form::Portion;
 use tablemill_model::{Error, Form, Schema, Shape, TableName, Type, Vars, Write};
 
 #[derive(Serialize)]
@@ -46,6 +47,8 @@ pub(crate) struct Task<'a> {
     pub secrets: &'a BTreeMap<String, String>,
     /// As the worker last gave it; the engine does not look inside.
     pub state: Option<&'a str>,
+    /// For a step with a continuity: whether it goes on from its last result.
+    pub continues: bool,
     /// Where to save plots. It does not exist yet.
     pub plots: PathBuf,
 }
@@ -100,6 +103,9 @@ pub(crate) enum Reply<T> {
     Need {
         table: TableName,
         form: Form,
+        /// Asks for some of the declared input with this alias, in place of a late one.
+        #[serde(default)]
+        declared: Option<(String, Portion)>,
     },
 }
 

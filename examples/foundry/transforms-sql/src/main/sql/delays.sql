@@ -1,0 +1,4 @@
+CREATE TABLE `/Airline/reports/delays` AS
+SELECT city, max(delay) AS worst_delay
+FROM `/Airline/clean/flights`
+GROUP BY city

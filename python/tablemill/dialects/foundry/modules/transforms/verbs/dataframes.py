@@ -1,0 +1,3 @@
+"""Unions of Spark frames."""
+
+from tablemill.dialects.foundry.frames import union_many

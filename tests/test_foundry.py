@@ -1,0 +1,431 @@
+"""Single-node Foundry transforms: incremental runs, checks and discovery. Nothing here may start Spark."""
+
+import operator
+import random
+import textwrap
+
+import pyarrow as pa
+import pytest
+
+HEADER = """
+import polars as pl
+from transforms import expectations as E
+from transforms.api import *
+from transforms.tables import *
+"""
+SETUP = "setup(entry_points={'transforms.pipelines': ['root = myproject.pipeline:my_pipeline']})"
+PIPELINE = """
+from transforms.api import Pipeline
+from myproject import datasets
+my_pipeline = Pipeline()
+my_pipeline.discover_transforms(datasets)
+"""
+PACKAGE = "transforms-python/src/myproject"
+
+
+@pytest.fixture(autouse=True)
+def no_java(project):
+    project.env["JAVA_HOME"] = str(project.root / "no-java")
+
+
+def code(project, text, file="tables/f/steps.py"):
+    project.write(file, HEADER + textwrap.dedent(text))
+
+
+def repository(project, **modules):
+    project.write("transforms-python/src/setup.py", SETUP)
+    project.write(f"{PACKAGE}/__init__.py", "")
+    project.write(f"{PACKAGE}/datasets/__init__.py", "")
+    project.write(f"{PACKAGE}/pipeline.py", PIPELINE)
+    for name, text in modules.items():
+        code(project, text, f"{PACKAGE}/datasets/{name}.py")
+
+
+def add(project, table, name, *numbers):
+    project.parquet(f"tables/raw/{table}/{name}.parquet", pa.table({"n": pa.array(numbers, pa.int64())}))
+
+
+def numbers(project, table):
+    return [n for (n,) in project.rows(f'select n from "{table}" order by n')]
+
+
+def copying(source, target, modifiers=""):
+    return f"""
+{modifiers}
+@transform_polars(Output("{target}"), rows=Input("{source}"))
+def compute(rows):
+    return rows
+"""
+
+
+def test_every_read_mode_follows_a_model_through_random_histories(project):
+    steps = """
+        @incremental(snapshot_inputs=["fixed"], semantic_version={version})
+        @transform.using(
+            kept=Output("/kept"), seen=Output("/seen"), a=Input("raw.a"), b=Input("raw.b"), fixed=Input("raw.fixed")
+        )
+        def compute(kept, seen, ctx, a, b, fixed):
+            edits = {edits}
+            kept.write_table(pl.concat([a.polars(), b.polars()]))
+            views = dict(a=a, b=b, fixed=fixed)
+            read = lambda mode: [sorted(own.polars(mode=mode)["n"]) for own in views.values()]
+            back = lambda mode: sorted(kept.polars(mode=mode, schema=dict(n=pl.Int64))["n"])
+            modes = [[*read(mode), back(mode)] for mode in ("added", "previous", "current")]
+            seen.set_mode("replace")
+            seen.write_table(pl.DataFrame(dict(text=[repr([ctx.is_incremental, *modes])])))
+    """
+    chance, counter = random.Random(7), iter(range(1000))
+    files, read, version, edits = {"a": {}, "b": {}, "fixed": {}}, None, 1, 0
+
+    def put(table, name):
+        files[table][name] = [next(counter) for _ in range(chance.randint(1, 3))]
+        add(project, table, name, *files[table][name])
+
+    for table in files:
+        put(table, "00")
+    actions = ["append"] * 4 + ["both", "rewrite", "snapshot", "version", "edit"] * 2
+    chance.shuffle(actions)
+    for turn, action in enumerate(["first", *actions], 1):
+        for table in {"append": chance.choice("ab"), "both": "ab"}.get(action, ""):
+            put(table, f"{turn:02}")
+        if action in ("rewrite", "snapshot"):
+            put(chance.choice("ab") if action == "rewrite" else "fixed", "00")
+        version, edits = version + (action == "version"), edits + (action == "edit")
+        code(project, steps.format(version=version, edits=edits))
+        continues = action not in ("first", "rewrite", "version")
+        assert project.run()["/kept"] == ("incremental" if continues else "built"), action
+
+        now = [sorted(n for rows in own.values() for n in rows) for own in files.values()]
+        before = [*read[:2], []] if continues else [[], [], []]
+        added = [sorted(set(new) - set(old)) for new, old in zip(now, before, strict=True)]
+        expected = [continues, *([*own, sorted(own[0] + own[1])] for own in (added, before, now))]
+        both = 'select (from "/seen"), (select list(n order by n) from "/kept")'
+        assert project.rows(both) == [(repr(expected), sorted(now[0] + now[1]))], action
+        read = now
+
+
+def test_new_code_alone_appends_nothing(project):
+    add(project, "a", "1", 1)
+    steps = """
+        @incremental()
+        @transform_polars(Output("/log"), rows=Input("raw.a"))
+        def compute(rows):
+            return pl.DataFrame(dict(n=[{}]))
+    """
+    for number in (10, 20):
+        code(project, steps.format(number))
+        project.run()
+    add(project, "a", "2", 2)
+    project.run()
+    assert numbers(project, "/log") == [10, 20]
+
+
+def test_require_incremental_fails_on_a_rewrite_until_told(project):
+    add(project, "a", "1", 1)
+    code(project, copying("raw.a", "/out", "@incremental(require_incremental=True)"))
+    project.run()
+    add(project, "a", "1", 2)
+    assert "must run incrementally, and cannot: `raw.a` was rewritten" in project.error()
+    project.run("--full-refresh", "/out")
+    add(project, "a", "1", 3)
+    code(project, copying("raw.a", "/out", "@incremental(require_incremental=True, semantic_version=2)"))
+    project.run()
+    assert numbers(project, "/out") == [3]
+
+
+def test_an_input_that_takes_anothers_place_starts_over_and_an_added_one_does_not(project):
+    add(project, "a", "1", 1)
+    add(project, "b", "1", 2)
+    for source in ("raw.a", "raw.b"):
+        code(project, copying(source, "/out", "@incremental()"))
+        assert project.run()["/out"] == "built"
+    steps = """
+        @incremental()
+        @transform_polars(Output("/out"), rows=Input("raw.b"), more=Input("raw.a"))
+        def compute(rows, more):
+            return pl.concat([rows, more])
+    """
+    code(project, steps)
+    assert project.run()["/out"] == "incremental"
+    assert numbers(project, "/out") == [1, 2]
+
+
+def test_an_aborted_job_leaves_its_input_unread(project):
+    project.write("tablemill.toml", "[connections.lake]\nurl = 'lake'\nrid = 'ri.magritte..source.1'")
+    steps = """
+        @incremental()
+        @transform.using(
+            out=TableOutput("/out", "ri.magritte..source.1", FilesTable("out", "csv")), rows=Input("raw.a")
+        )
+        def in_pairs(ctx, out, rows):
+            out.write_table(rows.polars())
+            if rows.polars().height < 2:
+                ctx.abort_job()
+    """
+    code(project, textwrap.dedent(steps) + copying("/out", "/next"))
+    statuses = []
+    for number in range(1, 5):
+        add(project, "a", str(number), number)
+        statuses.append(project.run()["/out"])
+        assert (project.root / "lake/out").exists() == (number > 1)
+    assert statuses == ["unchanged", "built", "unchanged", "incremental"]
+    assert numbers(project, "/next") == [1, 2, 3, 4]
+
+
+def test_aborting_one_output_makes_the_next_run_full(project):
+    steps = """
+        @incremental()
+        @transform.using(x=Output("/x"), y=Output("/y"), rows=Input("raw.a"))
+        def compute(x, y, rows):
+            x.write_table(rows.arrow())
+            y.write_table(rows.pandas())
+            if rows.polars()["n"].to_list() == [2]:
+                y.abort()
+    """
+    code(project, steps)
+    seen = []
+    for number in (1, 2, 3, 4):
+        add(project, "a", str(number), number)
+        seen.append((project.run()["/x"], numbers(project, "/y")))
+    assert seen == [("built", [1]), ("incremental", [1]), ("built", [1, 2, 3]), ("incremental", [1, 2, 3, 4])]
+    assert numbers(project, "/x") == [1, 2, 3, 4]
+
+
+def test_an_output_that_is_not_written_is_emptied_by_a_full_run_only(project):
+    steps = """
+        def make(target, modifier):
+            @modifier
+            @transform.using(out=Output(target), rows=Input("raw.a"))
+            def compute(out, rows):
+                if rows.polars()["n"].max() % 2 == 0:
+                    out.write_table(rows.polars(lazy=True))
+            return compute
+
+        TRANSFORMS = [make("/full", lambda own: own), make("/added", incremental())]
+    """
+    code(project, steps)
+    for number in (1, 2, 3):
+        add(project, "a", str(number), number)
+        project.run()
+    assert (numbers(project, "/full"), numbers(project, "/added")) == ([], [2])
+
+
+def test_files_are_read_and_written_incrementally(project):
+    steps = """
+        @incremental(strict_append={})
+        @transform.using(out=Output("/out"), raw=Input("raw.notes"))
+        def copy(out, raw):
+            for status in raw.filesystem().ls():
+                with raw.filesystem().open(status.path) as given, out.filesystem().open(status.path, "w") as file:
+                    file.write(given.read().upper())
+                with out.filesystem().open("index", "a") as file:
+                    file.write(status.path + " ")
+
+        @transform.using(out=Output("/listing"), raw=Input("/out"))
+        def listing(out, raw):
+            files = raw.filesystem()
+            out.write_table(pl.DataFrame([dict(name=f.path, text=files.open(f.path).read()) for f in files.ls()]))
+    """
+    code(project, steps.format(False))
+    for name in ("a.csv", "b.csv"):
+        project.write(f"tables/raw/notes/{name}", f'not,"a table\n{name}')
+        project.run()
+    texts = [(name, f'NOT,"A TABLE\n{name.upper()}') for name in ("a.csv", "b.csv")]
+    assert project.rows('from "/listing" order by 1') == [*texts, ("index", "a.csv b.csv ")]
+    code(project, steps.format(True))
+    project.write("tables/raw/notes/c.csv", "c")
+    assert "`index` is in `/out` already" in project.error()
+
+
+def test_every_kind_of_single_node_result_is_stored(project):
+    add(project, "a", "1", 1, 2)
+    project.write("tables/f/query.txt", "select n + 1 as n from rows")
+    steps = """
+        names = ["duck", "file", "path", "inferred", "twice"]
+
+        @lightweight(cpu_cores=1)
+        @transform(rows=Input("raw.a"), step=IntegerParam(5), **{name: Output("/" + name) for name in names})
+        def compute(ctx, rows, step, duck, file, path, inferred, twice):
+            duck.write_table(ctx.duckdb().conn.sql(f"select n * {step.value} as n from rows"))
+            file.write_table(ctx.duckdb().conn.sql_from_file("query.txt"))
+            pl.read_parquet(rows.path() + "/*.parquet").write_parquet(path.path_for_write_table)
+            path.write_table(path.path_for_write_table)
+            with inferred.filesystem().open("x.parquet", "wb") as target:
+                rows.polars().write_parquet(target)
+            inferred.write_table(None)
+            twice.write_pandas(rows.dataframe())
+            twice.write_table(twice.arrow())
+
+        @transform_pandas(Output("/pandas"), rows=Input("raw.a"))
+        def in_pandas(rows):
+            return rows[rows.n > 1]
+    """
+    code(project, steps)
+    project.run()
+    expected = {"duck": [5, 10], "file": [2, 3], "path": [1, 2], "inferred": [1, 2], "twice": [1, 1, 2, 2]}
+    assert {name: numbers(project, f"/{name}") for name in [*expected, "pandas"]} == expected | {
+        "pandas": [2]
+    }
+    project.write("tables/f/query.txt", "select 0 as n")
+    assert project.ran() == {"/duck"}
+    assert numbers(project, "/file") == [0]
+
+
+ROWS = [
+    {"id": 1, "x": 1, "y": 2, "word": "it's", "tags": [1, 2]},
+    {"id": 2, "x": None, "y": 2, "word": "b1", "tags": [2]},
+    {"id": 3, "x": 3, "y": 3, "word": None, "tags": None},
+]
+VERDICTS = {
+    "E.primary_key('id')": True,
+    "E.primary_key('x')": False,
+    "E.primary_key('y')": False,
+    "E.group_by('y', 'word').is_unique()": True,
+    "E.group_by('y').count().lte(1)": False,
+    "E.group_by('y').col('id').sum().equals(3)": True,
+    "E.count().equals(E.dataset_ref('rows').count())": True,
+    "E.count().gt(3)": False,
+    "E.col('y').is_in_foreign_col(E.dataset_ref('rows').col('id'))": True,
+    "E.col('id').is_in_foreign_col(E.dataset_ref('rows').col('x'))": False,
+    "E.col('x').null_count().equals(1)": True,
+    "E.col('x').null_percentage().lt(0.3)": False,
+    "E.col('x').null_percentage().lt(0.34)": True,
+    "E.col('y').distinct_count().equals(2)": True,
+    "E.all(E.col('x').min_value().equals(1), E.col('x').max_value().equals(3))": True,
+    "E.col('word').rlike('[t1]')": True,
+    "E.col('word').rlike('^b')": False,
+    "E.col('word').is_in(\"it's\", 'b1')": False,
+    "E.col('word').is_in(\"it's\", 'b1', None)": True,
+    "E.col('word').not_equals(\"' or '\")": True,
+    "E.col('tags').is_in(1, 2, None)": True,
+    "E.col('tags').is_in(2, None)": False,
+    "E.col('tags').array_contains(2)": True,
+    "E.col('tags').size().gt(1)": False,
+    "E.col('x').lte_col('y')": True,
+    "E.col('x').has_type(pl.Int64)": True,
+    "E.col('x').has_type(pl.String)": False,
+    "E.col('tags').has_type(pl.List(pl.Int64))": True,
+    "E.col('gone').exists()": False,
+    "E.col('gone').non_null()": False,
+    "E.col('gone').gt(1)": False,
+    "E.any(E.negate(E.col('gone').exists()), E.col('gone').gt(1))": True,
+    "E.any(E.count().gt(5), E.col('id').gt(0))": True,
+    "E.any(E.count().gt(5), E.col('id').gt(1))": False,
+    "E.any(E.col('x').non_null(), E.col('word').non_null())": True,
+    "E.when(E.col('id').lt(3), E.col('word').non_null()).otherwise(E.col('x').non_null())": True,
+    "E.schema().contains({'id': pl.Int64})": True,
+    "E.schema().equals({'id': pl.Int64})": False,
+    "E.schema().is_subset_of(dict.fromkeys(['id', 'x', 'y', 'z'], pl.Int64) | dict(word=pl.String, tags=pl.List(pl.Int64)))": True,
+    "E.true()": True,
+    "E.false()": False,
+}
+
+
+def random_expectation(chance, depth):
+    """Its code, and its verdict on each of `ROWS`."""
+    kind = chance.choice(["compare", "null", "in"] + ["all", "any", "not", "when"] * depth)
+    column, value = chance.choice("xy"), chance.randint(1, 3)
+    cells = [row[column] for row in ROWS]
+    if kind == "compare":
+        name, test = chance.choice([("gt", operator.gt), ("lte", operator.le), ("equals", operator.eq)])
+        return f"E.col('{column}').{name}({value})", [cell is None or test(cell, value) for cell in cells]
+    if kind == "null":
+        return f"E.col('{column}').non_null()", [cell is not None for cell in cells]
+    if kind == "in":
+        listed = (value, chance.choice([None, 2]))
+        return f"E.col('{column}').is_in{listed}", [cell in listed for cell in cells]
+    (a, first), (b, second), (c, third) = (random_expectation(chance, depth - 1) for _ in range(3))
+    text, combine = {
+        "all": (f"E.all({a}, {b})", lambda p, q, _: p and q),
+        "any": (f"E.any({a}, {b})", lambda p, q, _: p or q),
+        "not": (f"E.negate({a})", lambda p, *_: not p),
+        "when": (f"E.when({a}, {b}).otherwise({c})", lambda p, q, r: q if p else r),
+    }[kind]
+    return text, list(map(combine, first, second, third))
+
+
+def test_expectations_give_the_verdicts_of_a_model(project):
+    chance = random.Random(7)
+    drawn = (random_expectation(chance, 2) for _ in range(80))
+    verdicts = VERDICTS | {text: all(each) for text, each in drawn}
+    project.parquet("tables/raw/a.parquet", pa.Table.from_pylist(ROWS))
+    checks = ", ".join(f"Check({text}, {text!r}, 'WARN')" for text in verdicts)
+    code(project, copying("raw.a", "/out").replace('"/out"', f'"/out", checks=[{checks}]'))
+    warnings = project.json("run")["steps"][-1]["warnings"]
+    failed = {warning["message"].split("`")[1] for warning in warnings}
+    assert {text: text not in failed for text in verdicts} == verdicts
+
+
+def test_checks_see_whole_datasets_and_those_of_inputs_come_first(project):
+    steps = """
+        @incremental()
+        @transform_polars(
+            Output("/out", checks=Check(E.primary_key("n"), "key")),
+            rows=Input("raw.a", checks=Check(E.col("n").gt(0), "positive")),
+        )
+        def compute(rows):
+            assert rows["n"].min() > 0
+            return rows
+    """
+    code(project, steps)
+    add(project, "a", "1", 1)
+    project.run()
+    add(project, "a", "2", 1)
+    assert "check `key` of `/out` failed" in project.error()
+    add(project, "a", "2", -1)
+    assert "check `positive` of `raw.a` failed" in project.error()
+    assert numbers(project, "/out") == [1]
+
+
+def test_an_edit_imports_and_runs_only_what_it_reaches(project):
+    add(project, "a", "1", 1)
+    noisy = "print('importing', __name__)\n"
+    repository(
+        project,
+        one=noisy + copying("raw.a", "/one"),
+        two=noisy + "from ..helpers import LIMIT\n" + copying("raw.a", "/two"),
+        again="from .one import compute",
+    )
+    project.write(f"{PACKAGE}/helpers.py", "LIMIT = 1")
+    project.write(f"{PACKAGE}/unregistered.py", HEADER + copying("raw.a", "/never"))
+    assert project.ran() == {"raw.a", "/one", "/two"}
+    assert "importing" not in project.call("run").stderr
+    project.write(f"{PACKAGE}/helpers.py", "LIMIT = 2")
+    printed = project.call("plan").stderr
+    assert "datasets.two" in printed and "datasets.one" not in printed
+    assert project.ran() == {"/two"}
+    code(project, copying("raw.a", "/three"), f"{PACKAGE}/datasets/deep/three.py")
+    assert project.ran() == {"/three"}
+
+
+def test_a_pipeline_may_list_its_transforms(project):
+    add(project, "a", "1", 1)
+    repository(project, one=copying("raw.a", "/one"), two=copying("raw.a", "/two"))
+    pipeline = """
+        from myproject.datasets import one
+        my_pipeline = Pipeline()
+        my_pipeline.add_transforms(one.compute)
+        for name in {"/x", "/y", "/z"}:
+            made = transform_polars(Output(name), rows=Input("/one"))(lambda rows, name=name: rows.with_columns(n=ord(name[1])))
+            my_pipeline.add_transforms(made)
+    """
+    code(project, pipeline, f"{PACKAGE}/pipeline.py")
+    (project.root / "tablemill.toml").unlink()
+    assert project.ran() == {"raw.a", "/one", "/x", "/y", "/z"}
+    assert [numbers(project, name) for name in ("/x", "/y", "/z")] == [[120], [121], [122]]
+
+
+def test_a_broken_module_blocks_only_its_own_transforms(project):
+    add(project, "a", "1", 1)
+    repository(
+        project,
+        good=copying("raw.a", "/good"),
+        bad="import not_installed\n" + copying("raw.a", "/bad"),
+        after=copying("/bad", "/after"),
+    )
+    printed = project.call("plan", code=2).stderr
+    assert "not_installed" in printed and "no alias" not in printed
+    assert project.ran("/good") == {"raw.a", "/good"}
+    add(project, "a", "2", 2)
+    project.call("run", "--keep-going", code=2)
+    assert numbers(project, "/good") == [1, 2]
