@@ -62,7 +62,8 @@ def test_every_read_mode_follows_a_model_through_random_histories(project):
     steps = """
         @incremental(snapshot_inputs=["fixed"], semantic_version={version})
         @transform.using(
-            kept=Output("/kept"), seen=Output("/seen"), a=Input("raw.a"), b=Input("raw.b"), fixed=Input("raw.fixed")
+            kept=Output("/kept"), seen=Output("/seen"),
+            a=Input("raw.a"), b=Input("raw.b"), fixed=Input("raw.fixed"),
         )
         def compute(kept, seen, ctx, a, b, fixed):
             edits = {edits}
@@ -216,15 +217,16 @@ def test_files_are_read_and_written_incrementally(project):
         @transform.using(out=Output("/out"), raw=Input("raw.notes"))
         def copy(out, raw):
             for status in raw.filesystem().ls():
-                with raw.filesystem().open(status.path) as given, out.filesystem().open(status.path, "w") as file:
-                    file.write(given.read().upper())
+                with out.filesystem().open(status.path, "w") as file:
+                    file.write(raw.filesystem().open(status.path).read().upper())
                 with out.filesystem().open("index", "a") as file:
                     file.write(status.path + " ")
 
         @transform.using(out=Output("/listing"), raw=Input("/out"))
         def listing(out, raw):
             files = raw.filesystem()
-            out.write_table(pl.DataFrame([dict(name=f.path, text=files.open(f.path).read()) for f in files.ls()]))
+            rows = [dict(name=file.path, text=files.open(file.path).read()) for file in files.ls()]
+            out.write_table(pl.DataFrame(rows))
     """
     code(project, steps.format(False))
     for name in ("a.csv", "b.csv"):
@@ -272,7 +274,7 @@ def test_every_kind_of_single_node_result_is_stored(project):
 
 
 ROWS = [
-    {"id": 1, "x": 1, "y": 2, "word": "it's", "tags": [1, 2]},
+    {"id": 1, "x": 1, "y": 2, "word": "it's", "tags": [1, 2], "at": {"floor": 1}},
     {"id": 2, "x": None, "y": 2, "word": "b1", "tags": [2]},
     {"id": 3, "x": 3, "y": 3, "word": None, "tags": None},
 ]
@@ -315,7 +317,11 @@ VERDICTS = {
     "E.when(E.col('id').lt(3), E.col('word').non_null()).otherwise(E.col('x').non_null())": True,
     "E.schema().contains({'id': pl.Int64})": True,
     "E.schema().equals({'id': pl.Int64})": False,
-    "E.schema().is_subset_of(dict.fromkeys(['id', 'x', 'y', 'z'], pl.Int64) | dict(word=pl.String, tags=pl.List(pl.Int64)))": True,
+    "E.schema().is_subset_of(dict(id=pl.Int64, x=None, y=None, z=None, word=None, tags=None, at=None))": True,
+    "E.schema().is_subset_of(dict(id=pl.Int64, z=pl.Int64))": False,
+    "E.col('at.floor').equals(1)": True,
+    "E.col('at.floor').non_null()": False,
+    "E.col('at.door').exists()": False,
     "E.true()": True,
     "E.false()": False,
 }
@@ -406,8 +412,8 @@ def test_a_pipeline_may_list_its_transforms(project):
         my_pipeline = Pipeline()
         my_pipeline.add_transforms(one.compute)
         for name in {"/x", "/y", "/z"}:
-            made = transform_polars(Output(name), rows=Input("/one"))(lambda rows, name=name: rows.with_columns(n=ord(name[1])))
-            my_pipeline.add_transforms(made)
+            compute = lambda rows, name=name: rows.with_columns(n=ord(name[1]))
+            my_pipeline.add_transforms(transform_polars(Output(name), rows=Input("/one"))(compute))
     """
     code(project, pipeline, f"{PACKAGE}/pipeline.py")
     (project.root / "tablemill.toml").unlink()
@@ -429,3 +435,52 @@ def test_a_broken_module_blocks_only_its_own_transforms(project):
     add(project, "a", "2", 2)
     project.call("run", "--keep-going", code=2)
     assert numbers(project, "/good") == [1, 2]
+
+
+def test_a_helper_may_make_the_transforms_and_read_their_files(project):
+    project.write("tables/raw/a/one.csv", "n\n1\n")
+    helpers = """
+        def listing(given):
+            return pl.DataFrame(dict(n=[status.path for status in given.filesystem().ls()]))
+
+        def make(target):
+            @transform.using(out=Output(target), given=Input("raw.a"))
+            def compute(out, given):
+                out.write_table(listing(given).with_columns(rows=given.polars().height))
+            return compute
+    """
+    code(project, helpers, "helpers.py")
+    project.write("tables/f/steps.py", "from helpers import make\nmade = make('/out')\n")
+    project.run()
+    assert project.rows('from "/out"') == [("one.csv", 1)]
+
+
+def test_another_kind_of_reader_does_not_start_an_incremental_transform_over(project):
+    project.write("tables/raw/a/1.csv", "n\n1\n")
+    code(project, copying("raw.a", "/out", "@incremental(require_incremental=True)"))
+    project.run()
+    reader = """
+        @transform.using(out=Output("/names"), given=Input("raw.a"))
+        def compute(out, given):
+            out.write_table(pl.DataFrame(dict(n=[status.path for status in given.filesystem().ls()])))
+    """
+    code(project, reader, "tables/f/reader.py")
+    project.write("tables/raw/a/2.csv", "n\n2\n")
+    assert project.run()["/out"] == "incremental"
+    assert (numbers(project, "/out"), numbers(project, "/names")) == ([1, 2], ["1.csv", "2.csv"])
+
+
+def test_turning_from_rows_to_files_starts_over(project):
+    project.write("tables/raw/a/1.csv", "n\n1\n")
+    code(project, copying("raw.a", "/out", "@incremental()"))
+    project.run()
+    steps = """
+        @incremental()
+        @transform.using(out=Output("/out"), rows=Input("raw.a"))
+        def compute(out, rows):
+            out.write_table(pl.DataFrame(dict(n=[int(file.path[0]) for file in rows.filesystem().ls()])))
+    """
+    code(project, steps)
+    project.write("tables/raw/a/2.csv", "n\n2\n")
+    assert project.run()["/out"] == "built"
+    assert numbers(project, "/out") == [1, 2]

@@ -16,7 +16,9 @@ SCHEMA = T.StructType([T.StructField("flight_id", T.LongType())])
 
 
 def doubled(number):
-    return 2 * number
+    from myproject.cleaning import parse_notice
+
+    return number * len(parse_notice("a: b"))
 
 
 @incremental()
@@ -48,9 +50,9 @@ def files(ctx, out, lines, raw):
         with raw.filesystem().open(status.path) as given, out.filesystem().open(status.path, "w") as file:
             file.write(given.read())
 
+    lines.write_dataframe(ctx.spark_session.read.text(raw.filesystem().hadoop_path))
     raw.filesystem().files().foreach(copy)
     assert len(list(out.filesystem().ls())) == len(list(raw.filesystem().ls()))
-    lines.write_dataframe(ctx.spark_session.read.text(raw.filesystem().hadoop_path))
 """
 
 

@@ -49,7 +49,7 @@ impl Compiler<'_> {
     }
 
     fn attempt(&self, expectation: &Expectation) -> Result<Test> {
-        let name = |column: &str| self.column(column).map(|column| identifier(&column.name));
+        let name = |column: &str| self.column(column).map(|(sql, _)| sql);
         let null_passes = |condition: String| Test::EachRow(format!("coalesce({condition}, true)"));
         Ok(match expectation {
             Expectation::Constant(holds) => Test::EachRow(holds.to_string()),
@@ -87,8 +87,17 @@ impl Compiler<'_> {
         })
     }
 
-    fn column(&self, name: &str) -> Result<&Column> {
-        self.schema.find(name).ok_or_else(|| Error::new(Kind::Check, format!("there is no column `{name}`")))
+    /// A column, or a field of one such as `address.city`: its SQL and its type.
+    fn column(&self, name: &str) -> Result<(String, &Type)> {
+        if let Some(column) = self.schema.find(name) {
+            return Ok((identifier(&column.name), &column.kind));
+        }
+        let field = name.rsplit_once('.').and_then(|(outer, inner)| {
+            let (outer, Type::Struct(fields)) = self.column(outer).ok()? else { return None };
+            let field = fields.iter().find(|field| field.is_named(inner))?;
+            Some((format!("{outer}[{}]", literal(&field.name)), &field.kind))
+        });
+        field.ok_or_else(|| Error::new(Kind::Check, format!("there is no column `{name}`")))
     }
 
     fn other(&self, table: &TableName) -> Result<Version> {
@@ -127,7 +136,7 @@ impl Compiler<'_> {
         if !matches!(left, Operand::Measure(..) | Operand::Count(_)) {
             return Ok(Test::EachRow(holds));
         }
-        let keys = by.iter().map(|name| Ok(identifier(&self.column(name)?.name)));
+        let keys = by.iter().map(|name| Ok(self.column(name)?.0));
         let keys = keys.collect::<Result<Vec<_>>>()?;
         let shown = joined(keys.iter().cloned().chain([format!("{measured} as \"(found)\"")]), ", ");
         let groups = if keys.is_empty() { "()".to_owned() } else { keys.join(", ") };
@@ -137,15 +146,17 @@ impl Compiler<'_> {
     fn operand(&self, operand: &Operand, against: &Operand) -> Result<String> {
         Ok(match operand {
             Operand::Column(name) => match against {
-                Operand::Value(value) => comparable(&identifier(name), &self.column(name)?.kind, value),
-                _ => identifier(&self.column(name)?.name),
+                Operand::Value(value) => {
+                    self.column(name).map(|(sql, kind)| comparable(&sql, kind, value))?
+                }
+                _ => self.column(name)?.0,
             },
-            Operand::Size(name) => format!("len({})", identifier(&self.column(name)?.name)),
+            Operand::Size(name) => format!("len({})", self.column(name)?.0),
             Operand::Value(value) => constant(value),
             Operand::Count(None) => "count(*)".to_owned(),
             Operand::Count(Some(table)) => self.other(table)?.rows().to_string(),
             Operand::Measure(measure, name) => {
-                let column = identifier(&self.column(name)?.name);
+                let column = self.column(name)?.0;
                 match measure {
                     Measure::Nulls => format!("(count(*) - count({column}))"),
                     Measure::NullShare => format!("((count(*) - count({column})) / greatest(count(*), 1))"),
@@ -158,7 +169,7 @@ impl Compiler<'_> {
         })
     }
 
-    fn is_in(&self, column: &Column, values: &[Literal]) -> String {
+    fn is_in(&self, (name, kind): (String, &Type), values: &[Literal]) -> String {
         let allows_null = values.contains(&None);
         let listed = joined(values.iter().filter(|value| value.is_some()).map(constant), ", ");
         let among = |item: &str, kind: &Type| match values.iter().find(|value| value.is_some()) {
@@ -168,8 +179,7 @@ impl Compiler<'_> {
             ),
             None => format!("({item} is null and {allows_null})"),
         };
-        let name = identifier(&column.name);
-        match &column.kind {
+        match kind {
             Type::List(item) => format!(
                 "coalesce(len(list_filter({name}, lambda item: not {})) = 0, {allows_null})",
                 among("item", item)
@@ -187,8 +197,8 @@ impl Compiler<'_> {
     ) -> Option<String> {
         let wrong = listed.iter().find_map(|(name, wanted)| match (self.column(name), wanted) {
             (Err(error), _) => (!allows_missing).then(|| error.message.clone()),
-            (Ok(column), Some(wanted)) if received(&column.kind, form).stored() != wanted.stored() => {
-                Some(format!("`{name}` has the type {}, not {wanted}", column.kind))
+            (Ok((_, kind)), Some(wanted)) if received(kind, form).stored() != wanted.stored() => {
+                Some(format!("`{name}` has the type {kind}, not {wanted}"))
             }
             _ => None,
         });

@@ -67,8 +67,13 @@ impl Bound {
         let blobs = version.as_ref().map_or(&[][..], |version| &version.blobs);
         let marked = mark.filter(|_| !blobs.is_empty()).map(|mark| context.store.version_record(mark));
         let mut seen_blobs = marked.transpose()?.flatten().map(|old| old.contents.blobs).unwrap_or_default();
-        // To a reader of files it does not matter that a new one has changed how the others parse.
-        let seen = seen.or_else(|| (input.form == Form::Files && are_kept(&seen_blobs, blobs)).then_some(0));
+        // A reader of files goes by them alone, since a new one may change how the others parse.
+        let seen = match input.form == Form::Files && !blobs.is_empty() {
+            true if are_kept(&seen_blobs, blobs) => seen.or(Some(0)),
+            // The rows that it has read were in no files.
+            true => seen.filter(|rows| *rows == 0),
+            false => seen,
+        };
         seen_blobs.retain(|_| seen.is_some());
         Ok(Self { input: input.clone(), version, seen, seen_blobs, portion: Portion::Unread })
     }

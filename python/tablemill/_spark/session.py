@@ -12,6 +12,7 @@ import sys
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from importlib import import_module
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from types import ModuleType
@@ -64,17 +65,14 @@ def configure(entry: dict[str, Any]) -> None:
     _scopes[-1].folder = Path(entry["file"]).absolute().parent
 
 
-def import_from(folder: Path, package: str) -> None:
-    """Gives the executors a package that is in `folder`, in place of the step's neighbours."""
+def import_from(folder: Path) -> None:
+    """Has the executors import from `folder`, in place of the one that holds the step's file."""
     _scopes[-1].folder = folder
 
-    def send_by_value(_: Any) -> None:
-        from pyspark import cloudpickle
 
-        # Importing a module there would run its top level, which may need a session.
-        cloudpickle.register_pickle_by_value(sys.modules[package])
-
-    on_start(send_by_value)
+def send_by_value(package: ModuleType) -> None:
+    """Spares the executors importing a package, whose top level may need a session."""
+    on_start(lambda _: import_module("pyspark.cloudpickle").register_pickle_by_value(package))
 
 
 def on_start(prepare: Callable[[Any], object]) -> None:

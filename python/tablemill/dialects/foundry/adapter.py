@@ -31,8 +31,9 @@ def _load(file: str) -> ModuleType:
         return modules.load(file)
     parts = path.relative_to(root).with_suffix("").parts
     sys.path.insert(0, str(root))
+    session.import_from(root)
     module = importlib.import_module(".".join(parts).removesuffix(".__init__"))
-    session.import_from(root, parts[0])
+    session.send_by_value(sys.modules[parts[0]])
     return module
 
 

@@ -52,7 +52,7 @@ class Transform:
 
 
 class Builder:
-    """A decorator that makes a transform. With `frames`, the function takes and returns frames of that form."""
+    """Makes a transform. With `frames`, the function takes and returns frames of that form."""
 
     RETURNED = "return"
 

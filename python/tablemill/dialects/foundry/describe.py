@@ -1,7 +1,9 @@
 """What a file declares, for the engine. Its other half is `dialects/foundry/declared.rs`."""
 
 import ast
+import functools
 import inspect
+import re
 from types import ModuleType
 from typing import Any
 
@@ -12,6 +14,7 @@ from tablemill.dialects.foundry.parameters import Check, Input, Output, TableOut
 from tablemill.dialects.foundry.pipeline import Pipeline, transforms_in
 
 _READS_ROWS = {"dataframe", "pandas", "polars", "arrow"}
+_READS_FILES = {"filesystem", "path"}
 
 
 def describe(scan: Scan) -> dict[str, Any]:
@@ -19,10 +22,14 @@ def describe(scan: Scan) -> dict[str, Any]:
     made: list[Transform] = vars(scan.module).get(MADE, [])
     nodes = [scan.definition(transform.line) for transform in made]
     scan.divide(nodes)
+    names_files = functools.cache(_names_files)
     found = [scan.found(scan.file, 1, None) | _module(scan.module)]
     for transform, node in zip(made, nodes, strict=True):
         name = getattr(transform.compute, "__name__", "transform")
-        found.append(scan.found(name, transform.line, node) | _transform(transform, name, node))
+        code = scan.found(name, transform.line, node)
+        possible = _READS_ROWS | _READS_FILES if names_files(scan.file, *code["modules"]) else _READS_ROWS
+        uses = {own: _uses(transform, own, node) or possible for own in transform.inputs}
+        found.append(code | _transform(transform, name, uses))
     return scan.discovery(found)
 
 
@@ -44,13 +51,11 @@ def _module(module: ModuleType) -> dict[str, Any]:
     return {"transforms": places(transforms_in(module)), "pipelines": pipelines}
 
 
-def _transform(transform: Transform, name: str, node: ast.FunctionDef | None) -> dict[str, Any]:
+def _transform(transform: Transform, name: str, uses: dict[str, set[str]]) -> dict[str, Any]:
     return {
         "on_spark": transform.on_spark,
         "only_pandas": transform.frames == "pandas" and not takes_context(transform),
-        "inputs": [
-            _input(own, given, _uses(transform, own, node)) for own, given in transform.inputs.items()
-        ],
+        "inputs": [_input(own, given, uses[own]) for own, given in transform.inputs.items()],
         "outputs": [_output(own, given) for own, given in transform.outputs.items()],
         "incremental": transform.incremental,
         "profiles": [str(profile) for profile in transform.profiles],
@@ -78,11 +83,18 @@ def _misfit(transform: Transform, name: str) -> tuple[str, str] | None:
     return None
 
 
+def _names_files(*files: str) -> bool:
+    return any(re.search(rb"filesystem|\.path\(", (modules.ROOT / file).read_bytes()) for file in files)
+
+
 def _uses(transform: Transform, parameter: str, node: ast.FunctionDef | None) -> set[str] | None:
     """The attributes of an input that the function uses, if it is plain that it does nothing else with it."""
     if transform.frames:
         return _READS_ROWS
-    inner = [child for statement in node.body for child in ast.walk(statement)] if node else []
+    # Another decorator may stand between, and do anything with the input.
+    if node is None or getattr(getattr(transform.compute, "__code__", None), "co_name", None) != node.name:
+        return None
+    inner = [child for statement in node.body for child in ast.walk(statement)]
     mentions = [child for child in inner if isinstance(child, ast.Name) and child.id == parameter]
     attributes = [
         child.attr for child in inner if isinstance(child, ast.Attribute) and child.value in mentions
@@ -92,7 +104,7 @@ def _uses(transform: Transform, parameter: str, node: ast.FunctionDef | None) ->
     return set(attributes) if mentions and len(attributes) == len(mentions) and not has_duckdb else None
 
 
-def _input(name: str, given: Input, uses: set[str] | None) -> dict[str, Any]:
+def _input(name: str, given: Input, uses: set[str]) -> dict[str, Any]:
     unheeded = {
         "failure_strategy": given.failure_strategy == "continue",
         "transaction_limit": given.transaction_limit,
@@ -102,8 +114,8 @@ def _input(name: str, given: Input, uses: set[str] | None) -> dict[str, Any]:
         "alias": _text(given.alias),
         "branch": _text(given.branch),
         "checks": [_check(check) for check in given.checks],
-        "may_read_rows": uses is None or bool(uses & _READS_ROWS or given.checks),
-        "may_read_files": uses is None or bool(uses & {"filesystem", "path"}),
+        "may_read_rows": bool(uses & _READS_ROWS or given.checks),
+        "may_read_files": bool(uses & _READS_FILES),
         "unheeded": [option for option, is_set in unheeded.items() if is_set],
     }
 

@@ -1,4 +1,4 @@
-"""`transforms.expectations`. Each is built as the engine's own description of it, and the engine judges it."""
+"""`transforms.expectations`. Each only describes itself, for the engine to judge."""
 
 import datetime
 import decimal

@@ -96,7 +96,7 @@ def stacked(frames: list[Any]) -> Any:
 
 
 def union_many(*frames: Any, how: str = "strict") -> Any:
-    """By name. `wide` keeps every column, `narrow` those that all have, and `strict` needs them to be the same."""
+    """By name. `wide` keeps every column, `narrow` the common ones, and `strict` allows no others."""
     listed = list(frames[0] if len(frames) == 1 and isinstance(frames[0], list | tuple) else frames)
     if how not in ("strict", "narrow", "wide"):
         raise ValueError(f"`how` is 'strict', 'narrow' or 'wide', not {how!r}")

@@ -104,6 +104,7 @@ class _Output(Dataset):
     def finish(self) -> Written:
         """What the engine is to make of all that was written."""
         if self._is_aborted:
+            print(f"aborted, so `{self.alias}` stays as it is")
             return {"shape": None}
         names = self._names()
         if names and self._written:

@@ -1,10 +1,9 @@
 //! Finds the transforms. Each file is imported on its own, so that a broken one costs only its own
 //! transforms, and an edit has only the files that it reaches imported again.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use regex_lite::Regex;
 use serde::Deserialize;
 use tablemill_model::{Error, Location, Result, Runtime};
 
@@ -14,6 +13,7 @@ use crate::python::Found;
 use crate::sources::files_below;
 use crate::{Loader, tables};
 
+const PACKAGE: &str = "transforms";
 pub(super) const ADAPTER: &str = "tablemill.dialects.foundry.adapter";
 
 pub(super) struct Discovered {
@@ -107,16 +107,22 @@ impl Search<'_> {
         Ok(())
     }
 
-    /// The files under `tables/` that import `transforms`.
+    /// The files under `tables/` that import `transforms`, themselves or through a module that does.
     fn loose_files(&mut self) -> Result<()> {
         let config = self.loader.config;
         let folder = config.root.join(tables::FOLDER);
-        let files = if folder.is_dir() { files_below(&folder)? } else { Vec::new() };
-        let imports = Regex::new(r"(?m)^\s*(from|import)\s+transforms\b").map_err(Error::internal)?;
-        for file in files.iter().filter(|path| is_python(path)).map(|path| config.shown(path)) {
-            let (text, name) = (self.text(&file), file.rsplit('/').next().unwrap_or_default());
-            let is_test = name == "conftest.py" || (name.starts_with("test_") && file.contains("/tests/"));
-            if !is_test && text.contains("transforms") && imports.is_match(&text) {
+        let own = if folder.is_dir() { files_below(&folder)? } else { Vec::new() };
+        let helpers = fs_err::read_dir(&config.root)?.flatten().map(|entry| entry.path());
+        let files = own.into_iter().chain(helpers).filter(|path| is_python(path));
+        let files: Vec<_> =
+            files.map(|path| (imported_names(&self.text(&config.shown(&path))), path)).collect();
+        let stem = |path: &Path| path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+        let direct = files.iter().filter(|(names, _)| names.contains(PACKAGE)).map(|(_, path)| stem(path));
+        let leads: HashSet<String> = direct.chain([PACKAGE.to_owned()]).collect();
+        for (names, path) in files.iter().filter(|(_, path)| path.starts_with(&folder)) {
+            let (file, stem) = (config.shown(path), stem(path));
+            let is_test = stem == "conftest" || (stem.starts_with("test_") && file.contains("/tests/"));
+            if !is_test && !names.is_disjoint(&leads) {
                 self.take_all(&file)?;
             }
         }
@@ -130,6 +136,17 @@ impl Search<'_> {
         self.broken.retain(|broken| !is_reported(broken));
         Ok(())
     }
+}
+
+/// Every word of the lines that import something.
+fn imported_names(text: &str) -> HashSet<String> {
+    let imports = text
+        .lines()
+        .map(str::trim_start)
+        .filter(|line| line.starts_with("from ") || line.starts_with("import "));
+    let words =
+        imports.flat_map(|line| line.split(|letter: char| !letter.is_alphanumeric() && letter != '_'));
+    words.map(str::to_owned).collect()
 }
 
 fn is_python(path: &Path) -> bool {

@@ -85,5 +85,7 @@ fn report_unaliased(loader: &mut Loader, first: usize) -> Result<()> {
     let error = Error::project("transforms read datasets that have no alias")
         .detail(format!("[aliases]\n{}", joined(missing.keys().map(line), "\n")))
         .hint("put these lines in `tablemill.toml`, and give each table a file in `tables/` or an entry in `[sources]`");
+    let is_in_doubt = loader.problems.iter().any(|problem| problem.tables.is_empty());
+    let error = if is_in_doubt { error.context("unless a broken file writes them") } else { error };
     loader.report(error.at(location), &blocked)
 }

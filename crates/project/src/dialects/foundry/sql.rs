@@ -41,6 +41,9 @@ pub(super) fn step(
     }
     spark::without_ansi(&mut step);
     let clauses = spark_tokens(&text[..start]);
+    if clauses.windows(2).any(|clause| clause[0].is("using") && !clause[1].is("parquet")) {
+        notes.insert(format!("{file}: `USING` has no effect, since the store keeps every table its own way"));
+    }
     step.facts.insert(Fact::Code, digest::of_bytes(text.trim()));
     for property in
         clauses.windows(3).filter(|property| property[0].text.contains("foundry_transform_profile"))
