@@ -484,3 +484,58 @@ def test_turning_from_rows_to_files_starts_over(project):
     project.write("tables/raw/a/2.csv", "n\n2\n")
     assert project.run()["/out"] == "built"
     assert numbers(project, "/out") == [1, 2]
+
+
+def test_threads_may_read_inputs_and_an_unused_import_starts_no_spark(project):
+    for number in range(4):
+        add(project, f"t{number}", "1", number)
+    steps = """
+        from concurrent.futures import ThreadPoolExecutor
+        import pyspark
+
+        @transform.using(out=Output("/out"), **{f"t{n}": Input(f"raw.t{n}") for n in range(4)})
+        def compute(out, **inputs):
+            frames = list(ThreadPoolExecutor(8).map(lambda given: given.polars(), [*inputs.values()] * 10))
+            assert [frame.item() for frame in frames] == [0, 1, 2, 3] * 10
+            out.write_table(pl.concat(frames[:4]))
+    """
+    code(project, steps)
+    project.run()
+    assert numbers(project, "/out") == [0, 1, 2, 3]
+
+
+def test_misuse_of_an_output_fails_its_transform(project):
+    add(project, "a", "1", 1)
+    mistakes = {
+        "out.set_mode('modify')": "needs `@incremental()`",
+        "out.write_table(rows.polars()), out.set_mode('replace')": "once the output has been written",
+        "out.polars(mode='previous')": "needs a `schema`",
+        "rows.polars(mode='new')": "the mode is one of",
+        "out.write_table([1])": "a `list` cannot be written",
+        "out.write_table(rows.polars()), out.filesystem().open('x', 'w')": "both a frame and files",
+        "out.filesystem().open('../x', 'w')": "cannot be the name of a stored file",
+        "rows.filesystem().open('x', 'w')": "belongs to an input",
+        "rows.changelog()": "not supported",
+        "ctx.spark_session": "has no Spark",
+    }
+    template = """
+        @transform.using(out=Output("/{0}"), rows=Input("raw.a"))
+        def mistake_{0}(ctx, out, rows):
+            {1}
+    """
+    code(project, "".join(template.format(*numbered) for numbered in enumerate(mistakes)))
+    steps = {step["name"]: step for step in project.json("run", "--keep-going", code=1)["steps"]}
+    for number, message in enumerate(mistakes.values()):
+        assert message in steps[f"/{number}"]["error"]["message"]
+
+
+def test_a_restored_output_goes_on_from_what_it_had_read(project):
+    code(project, copying("raw.a", "/out", "@incremental()"))
+    for number in (1, 2):
+        add(project, "a", str(number), number)
+        project.run()
+    project.call("restore", "/out@HEAD~1")
+    assert numbers(project, "/out") == [1]
+    add(project, "a", "3", 3)
+    assert project.run()["/out"] == "incremental"
+    assert numbers(project, "/out") == [1, 2, 3]

@@ -1,5 +1,6 @@
 """The objects through which a transform reads its inputs. Nothing is read until it is asked for."""
 
+import threading
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from tablemill._errors import refusal
@@ -12,6 +13,8 @@ if TYPE_CHECKING:
     from tablemill._worker.task import Task
 
 _PORTIONS = {"added": "unread", "current": "all", "previous": "read"}
+ASKING = threading.RLock()
+"""The engine answers one question at a time, and a transform may have threads."""
 
 
 def require_mode(mode: str, known: Any) -> str:
@@ -58,11 +61,13 @@ class _Input(Dataset):
         return bool(self._task.inputs[self._name]["shape"] == "table")
 
     def read(self, form: str, mode: str) -> Any:
-        return load(self._task.portion(self._name, _PORTIONS[require_mode(mode, _PORTIONS)], form))
+        with ASKING:
+            return load(self._task.portion(self._name, _PORTIONS[require_mode(mode, _PORTIONS)], form))
 
     def _listed(self, mode: str) -> Files:
-        if mode not in self._files:
-            self._files[mode] = self.read("files", mode)
+        with ASKING:
+            if mode not in self._files:
+                self._files[mode] = self.read("files", mode)
         return self._files[mode]
 
     def filesystem(self, mode: str = "added") -> FileSystem:

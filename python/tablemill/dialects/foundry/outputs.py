@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 from tablemill._errors import refusal
 from tablemill._files import Files
-from tablemill._frames import class_name
+from tablemill._frames import Handed, class_name, load
 from tablemill._frames.results import Sink, Written, frame_class
 from tablemill.dialects.filesystem import FileSystem
 from tablemill.dialects.foundry import frames
 from tablemill.dialects.foundry.decorators import Transform
-from tablemill.dialects.foundry.inputs import Dataset, require_mode
+from tablemill.dialects.foundry.inputs import ASKING, Dataset, require_mode
 from tablemill.dialects.foundry.parameters import Output
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ class _Output(Dataset):
         super().__init__(given)
         self._task, self._table, self._folder = task, place["table"], Path(place["folder"])
         self._continues = task.continues
-        self._appends_strictly = bool(transform.incremental and transform.incremental["strict_append"])
+        self._incremental = transform.incremental or {}
         self._mode = "modify" if task.continues else "replace"
         self._written: list[Written] = []
         self._earlier_files: Files | None = None
@@ -41,10 +41,10 @@ class _Output(Dataset):
         return vars(self) | {"_task": None}
 
     def set_mode(self, mode: str) -> None:
-        if require_mode(mode, ("replace", "modify", "append")) != self._mode and (
-            self._written or self._names()
-        ):
-            raise ValueError("the write mode cannot change once the output has been written")
+        if require_mode(mode, ("replace", "modify", "append")) != "replace" and not self._incremental:
+            raise ValueError(f"the write mode {mode!r} needs `@incremental()`")
+        if self._written or self._names():
+            raise ValueError("the write mode cannot be set once the output has been written")
         self._mode = mode
 
     def abort(self) -> None:
@@ -61,12 +61,16 @@ class _Output(Dataset):
         return self._continues and self._mode != "replace"
 
     def _earlier_shape(self) -> str | None:
-        return self._task.need(self._table, "on_demand")["shape"] if self._continues else None
+        return self._published("on_demand")["shape"] if self._continues else None
+
+    def _published(self, form: str) -> Handed:
+        with ASKING:
+            return self._task.need(self._table, form)
 
     def _earlier(self) -> Files:
         if self._earlier_files is None:
             exists = self._earlier_shape() is not None
-            self._earlier_files = self._task.read(self._table, "files") if exists else Files({})
+            self._earlier_files = load(self._published("files")) if exists else Files({})
         return self._earlier_files
 
     def _names(self) -> list[str]:
@@ -88,12 +92,12 @@ class _Output(Dataset):
         pieces = []
         wants_earlier = require_mode(mode, _READ_MODES) == "previous" or (mode == "current" and self._adds())
         if wants_earlier and self._earlier_shape() == "table":
-            pieces.append(self._task.read(self._table, form))
+            pieces.append(load(self._published(form)))
             frames.require_schema(pieces[0], schema)
         if mode != "previous":
             pieces += [frames.from_files(written["files"], form) for written in self._written]
         if not pieces and schema is None and self._earlier_shape() == "table":
-            return frames.without_rows(self._task.read(self._table, form))
+            return frames.without_rows(load(self._published(form)))
         if not pieces and schema is None:
             raise ValueError(f"`{self.alias}` has no {mode} rows, so reading them needs a `schema`")
         return frames.stacked(pieces) if pieces else frames.empty(schema, form)
@@ -109,7 +113,7 @@ class _Output(Dataset):
         names = self._names()
         if names and self._written:
             raise refusal(f"`{self.alias}` was given both a frame and files", "write them to two outputs")
-        if names and self._adds() and (self._mode == "append" or self._appends_strictly):
+        if names and self._adds() and (self._mode == "append" or self._incremental["strict_append"]):
             for name in set(names) & set(self._earlier()):
                 raise refusal(f"`{name}` is in `{self.alias}` already", "an append cannot overwrite a file")
         write = {"write": {"strategy": "append", "add_columns": True}} if self._adds() else {}
