@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from tablemill._frames import form_of
+from tablemill._files import Files
+from tablemill._frames import form_of, load
 
 if TYPE_CHECKING:
     from tablemill._worker.task import Task
@@ -58,6 +59,15 @@ class Context:
     def is_whole(self, parameter: str) -> bool:
         """Whether an input holds its whole table. For `@NEW` it does the first time, and after a rewrite."""
         return bool(self._task.inputs[parameter]["whole"])
+
+    def versions(self, parameter: str, span: str) -> list[Any]:
+        """Versions of an input, in its own type: `"HEAD~2..HEAD"`, `"INITIAL,HEAD"`, or `"NEW"` since the last run."""
+        return [load(handed) for handed in self._task.ask({"versions": {"input": parameter, "span": span}})]
+
+    def fetch(self, connection: str, path: str) -> Files:
+        """The files at a path below a connection; its last part may have a `*`. They are no input, so set `always`."""
+        fetched = self._task.ask({"fetch": {"connection": connection, "path": path}})
+        return Files({name: Path(copy) for name, _, copy in fetched["files"]})
 
     def read(self, table: str, as_: type | str = "pandas") -> Any:
         """A table that is not among `inputs`. It is brought up to date first, and then counts as an input."""

@@ -7,6 +7,7 @@ use tablemill_engine::RunOptions;
 use tablemill_model::Selection;
 
 use crate::commands::connections::{ConnectionCommand, DeliveriesCommand, SecretCommand};
+use crate::commands::serve::{QueryArgs, ServeArgs};
 
 /// A build system for tables: SQL, Python and R steps, run only when stale, published in one commit.
 #[derive(Parser)]
@@ -47,6 +48,10 @@ pub enum Command {
     Run(RunArgs),
     /// Say what `run` would do and why, and validate the project
     Plan(RunArgs),
+    /// Keep the project current as files, commits and schedules come, and answer an HTTP API
+    Serve(ServeArgs),
+    /// Give an assistant tools for the project, over MCP on standard input and output
+    Mcp(QueryArgs),
     /// Query the published tables
     Sql {
         /// A query in DuckDB's SQL, or `-` to read it from standard input

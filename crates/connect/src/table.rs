@@ -51,6 +51,11 @@ pub trait Table {
     /// or else it finds no mark that it trusts.
     fn write(&mut self, load: &Load) -> Result<()>;
 
+    /// The size of the object that [`Table::write`] made, where it makes one.
+    fn bytes_written(&self) -> Option<u64> {
+        None
+    }
+
     /// Whether rows can be added without writing the others again.
     fn can_append(&self) -> bool {
         true

@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use tablemill_connect::mask;
 use tablemill_model::recipe::judge;
+use tablemill_model::trigger::Marks;
 use tablemill_model::{
     At, Body, Contents, Error, Fact, Facts, Kind, Output, Reason, Recipe, Result, Shape, Step, TableName,
     Verdict, Version, VersionId, Write, digest,
@@ -75,17 +76,19 @@ impl Builder<'_> {
         *reasons = verdict.reasons().iter().map(Reason::to_string).collect();
         let entry = self.run.published.live(step.name());
         let has_new_data = verdict.reasons().iter().any(Reason::brings_new_data);
+        // A trigger that finds the step fresh has been answered all the same.
+        let is_answered = |build: &Build| context.gate.is_none() || build.recipe.marks == self.marks();
         match (verdict, published) {
-            (Verdict::Fresh, Some(_))
-                if step.tables().all(|table| self.run.published.live(table).is_some()) =>
+            (Verdict::Fresh, Some(build))
+                if is_answered(build) && step.tables().all(|table| self.run.published.live(table).is_some()) =>
             {
-                Ok(self.as_published())
+                Ok(self.run.as_published(step))
             }
             (Verdict::Fresh | Verdict::Recheck(_), Some(build)) => {
                 reasons.extend(entry.is_none().then(|| "its step is back".to_owned()));
                 let observed =
                     build.recipe.observed.iter().map(|(fact, _)| Ok((fact.clone(), self.probe(fact)?)));
-                let recipe = Recipe { declared, observed: observed.collect::<Result<_>>()? };
+                let recipe = Recipe { declared, observed: observed.collect::<Result<_>>()?, marks: self.marks() };
                 let build = NewBuild {
                     recipe,
                     state: context.store.state(build)?,
@@ -99,9 +102,8 @@ impl Builder<'_> {
         }
     }
 
-    fn as_published(&self) -> Finished {
-        let rows = self.run.published.live(self.step.name()).map(|entry| entry.rows);
-        Finished { report: StepReport { rows, ..StepReport::of(self.step, Status::Unchanged) }, build: None }
+    fn marks(&self) -> Marks {
+        self.with_versions(|versions| crate::triggers::marks(self.step, versions, self.run.started))
     }
 
     /// The published version of each output.
@@ -113,7 +115,7 @@ impl Builder<'_> {
     }
 
     /// The build whose state and `@NEW` marks this one continues from.
-    fn previous(&self) -> Option<&Build> {
+    pub fn previous(&self) -> Option<&Build> {
         let mut entries = self.step.tables().filter_map(|table| self.run.published.entries.get(table));
         entries.next().map(|entry| &entry.build).filter(|_| !self.afresh)
     }
@@ -121,7 +123,7 @@ impl Builder<'_> {
     fn rebuild(&self, declared: Facts, has_new_data: bool) -> Result<Finished> {
         let (context, step) = (self.run.context, self.step);
         if self.with_versions(|versions| continuity::must_wait(step, versions)) {
-            return Ok(self.as_published());
+            return Ok(self.run.as_published(step));
         }
         context.emit(Event::Started(step.name()));
         let bases = self.bases()?;
@@ -142,7 +144,7 @@ impl Builder<'_> {
         };
         let (mut batch, reused, intact) = self.batch(&declared, &job, &bases)?;
         if step.continuity.is_some() && !continuity::conclude(&mut batch, &bases, has_new_data) {
-            return Ok(self.as_published());
+            return Ok(self.run.as_published(step));
         }
 
         let mut versions = Vec::new();
@@ -174,7 +176,7 @@ impl Builder<'_> {
             }
             false => Status::Built,
         };
-        let mut recipe = Recipe { declared, observed: batch.observed };
+        let mut recipe = Recipe { declared, observed: batch.observed, marks: self.marks() };
         if !intact {
             recipe.declared.insert(Fact::Code, "edited while running".to_owned());
         }
@@ -237,7 +239,7 @@ impl Builder<'_> {
         }
         // Keeping the version that already has these rows is what stops a rerun from spreading.
         Ok(match base {
-            Some(base) if context.have_same_rows(base, &version)? => base.clone(),
+            Some(base) if !output.renews && context.have_same_rows(base, &version)? => base.clone(),
             _ => version,
         })
     }
@@ -262,7 +264,7 @@ impl Builder<'_> {
             }
         }
 
-        let Yielded { outputs, writes, observed, state, plots } = self.execute(job)?;
+        let Yielded { outputs, writes, observed, state, plots, has_asked } = self.execute(job)?;
         let find = |ids: Vec<VersionId>| {
             ids.iter().filter_map(|id| context.store.find_version(id).transpose()).collect::<Result<Vec<_>>>()
         };
@@ -281,11 +283,12 @@ impl Builder<'_> {
             let mut others = context.store.head_versions(&step.outputs[position].table)?;
             others.extend(staged.first().and_then(|batch| batch.versions[position].clone()));
             others.retain(|id| bases[position].as_ref().is_none_or(|base| base.id != *id));
-            let known: Vec<Version> = bases[position].iter().cloned().chain(find(others)?).collect();
+            let mut known: Vec<Version> = bases[position].iter().cloned().chain(find(others)?).collect();
+            known.retain(|_| !step.outputs[position].renews);
             batch.versions.push(Some(context.keep_unless_known(contents, extends, &known)?.id));
         }
         let intact = !self.was_edited(declared)?;
-        if intact && staged.first() != Some(&batch) {
+        if intact && !has_asked && staged.first() != Some(&batch) {
             context.store.stage_batch(step.name(), &fingerprint, &batch)?;
         }
         Ok((batch, false, intact))

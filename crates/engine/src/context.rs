@@ -1,7 +1,7 @@
 //! What one operation works with. DuckDB and workers start on first use and end with it.
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use tablemill_connect::mask;
 use tablemill_duck::{Database, Session, Settings};
@@ -27,6 +27,10 @@ pub(crate) struct Context<'a> {
     pub jobs: usize,
     pub memory: u64,
     pub log: Mutex<Option<RunLog>>,
+    /// The id of the run, and when it began.
+    pub run: OnceLock<(String, jiff::Timestamp)>,
+    /// Where triggers decide which steps start.
+    pub gate: Option<crate::triggers::Gate>,
     database: Database,
     /// Last, so that it is removed after the workers and the database have let go of it.
     pub scratch: Scratch,
@@ -55,6 +59,8 @@ impl<'a> Context<'a> {
             jobs: config.jobs.unwrap_or(cores),
             memory,
             log: Mutex::new(None),
+            run: OnceLock::new(),
+            gate: None,
             database: Database::new(settings),
             scratch,
         }

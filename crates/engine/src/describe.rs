@@ -63,6 +63,8 @@ pub struct RunSummary {
     pub seconds: Option<f64>,
     /// The steps that had anything to do.
     pub steps: Vec<crate::StepReport>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub deliveries: Vec<crate::DeliveryReport>,
     pub errors: Vec<Error>,
 }
 
@@ -174,6 +176,11 @@ impl Workspace {
         self.store.runs(limit)?.into_iter().map(|record| self.detail_of(record)).collect()
     }
 
+    /// Like [`Workspace::runs`], without their logs and changes.
+    pub fn run_summaries(&self, limit: u32) -> Result<Vec<RunSummary>> {
+        self.store.runs(limit)?.into_iter().map(|record| self.run_summary(record)).collect()
+    }
+
     /// The run with this id, or the one that made this commit. Either may be cut short.
     pub fn run_detail(&self, id: &str) -> Result<Option<RunDetail>> {
         self.store.find_run(id)?.map(|record| self.detail_of(record)).transpose()
@@ -199,7 +206,7 @@ impl Workspace {
         let status = status.to_owned();
         let report: Option<RunReport> = record.report.map(serde_json::from_value).transpose()?;
         let seconds = report.as_ref().map(|report| report.seconds);
-        let RunReport { steps, errors, .. } = report.unwrap_or_default();
+        let RunReport { steps, deliveries, errors, .. } = report.unwrap_or_default();
         Ok(RunSummary {
             run: record.id,
             branch: record.branch,
@@ -208,12 +215,13 @@ impl Workspace {
             commit: record.commit,
             seconds,
             steps,
+            deliveries,
             errors,
         })
     }
 }
 
-fn summary(
+pub(crate) fn summary(
     table: &TableName,
     planned: Option<&PlannedStep>,
     graph: &Graph,
@@ -224,6 +232,7 @@ fn summary(
         Some(_) if entry.is_none() => "new",
         Some(step) if step.action == Action::Skip => "fresh",
         Some(_) => "stale",
+        None if graph.producer(table).is_some() => "broken",
         None if entry.is_some_and(|entry| entry.retired) || graph.problems().is_empty() => "retired",
         None => "broken",
     };

@@ -11,6 +11,7 @@
 mod build;
 mod cache;
 mod checks;
+mod confined;
 mod context;
 mod continuity;
 mod describe;
@@ -23,6 +24,7 @@ mod history;
 mod inputs;
 mod inspector;
 mod outside;
+mod overview;
 mod packages;
 mod parts;
 mod plan;
@@ -31,11 +33,14 @@ mod report;
 mod run;
 mod scheduler;
 mod trial;
+mod triggers;
 pub mod udtf;
+mod whole_file;
 mod worker;
 mod workspace;
 mod write;
 
+pub use confined::{QueryLimits, QueryResult};
 pub use describe::{RunDetail, RunSummary, TableDetail, TableSummary};
 pub use diff::{NamedDiff, TableDiff};
 pub use history::Restored;
@@ -48,8 +53,10 @@ pub use tablemill_connect as connect;
 pub use tablemill_duck::{Cells, TextBatch};
 pub use tablemill_project::Overrides;
 pub use trial::TestReport;
+pub use triggers::{Circumstances, Failing, Round, Triggers, Unsettled};
+pub use whole_file::replace_file;
 pub use worker::Handed;
-pub use workspace::{Host, Workspace};
+pub use workspace::{Host, Warm, Workspace};
 
 /// Deep queries and templates recurse. The memory is only reserved, not used.
 pub const STACK_BYTES: usize = 64 << 20;

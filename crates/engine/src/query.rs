@@ -167,6 +167,6 @@ pub(crate) fn prepare(
 }
 
 /// In a query that was typed, what would fail a step is a wrong call.
-fn wrong_call(error: Error) -> Error {
+pub(crate) fn wrong_call(error: Error) -> Error {
     if error.kind == Kind::Step { error.of_kind(Kind::Usage) } else { error }
 }

@@ -31,6 +31,9 @@ pub struct RunOptions {
     pub truncate: Option<TableName>,
     /// Whether to leave deliveries in the outbox, for a later run.
     pub no_deliver: bool,
+    /// The id for the run, where someone needs to know it beforehand.
+    #[serde(skip)]
+    pub id: Option<String>,
 }
 
 impl RunOptions {
@@ -45,6 +48,16 @@ pub(crate) struct Finished {
     pub report: StepReport,
     /// What to publish; `None` if the published build stands.
     pub build: Option<NewBuild>,
+}
+
+/// A run that has its steps, and is about to begin.
+pub(crate) struct Prepared<'a> {
+    pub context: &'a Context<'a>,
+    pub graph: &'a Graph,
+    pub published: &'a Snapshot,
+    pub selected: Selected,
+    pub retire: Vec<TableName>,
+    pub started: (Instant, jiff::Timestamp),
 }
 
 /// A run under way, as its steps see it.
@@ -62,6 +75,12 @@ pub(crate) struct Run<'a> {
 impl Run<'_> {
     pub fn outcome(&self, step: usize) -> Option<&Finished> {
         self.finished[step].get()
+    }
+
+    /// The outcome of a step that does nothing.
+    pub fn as_published(&self, step: &tablemill_model::Step) -> Finished {
+        let rows = self.published.live(step.name()).map(|entry| entry.rows);
+        Finished { report: StepReport { rows, ..StepReport::of(step, crate::Status::Unchanged) }, build: None }
     }
 
     pub fn staged(&self, table: &TableName) -> Option<VersionId> {
@@ -84,22 +103,31 @@ impl Workspace {
     }
 
     fn run_in_turn(&self, turn: &WriteLock, options: &RunOptions, load: &Loading) -> Result<RunReport> {
-        let (started, began, branch) = (Instant::now(), jiff::Timestamp::now(), options.branch());
+        let started = (Instant::now(), jiff::Timestamp::now());
         let mut context = Context::new(self, self.store.scratch(turn)?);
         context.jobs = options.jobs.map_or(context.jobs, usize::from);
-        let published = self.branch_head(branch)?;
+        let published = self.branch_head(options.branch())?;
         let graph = load(&context, &published)?;
         let selected = select(&graph, &published, &options.selection)?;
         if !options.keep_going {
             Error::all(selected.errors.clone())?;
         }
+        let retire = retired(&graph, &published, &options.selection);
+        let (context, graph, published) = (&context, &graph, &published);
+        self.run_prepared(turn, Prepared { context, graph, published, selected, retire, started }, options)
+    }
+
+    pub(crate) fn run_prepared(&self, turn: &WriteLock, prepared: Prepared, options: &RunOptions) -> Result<RunReport> {
+        let Prepared { context, graph, published, selected, retire, started: (started, began) } = prepared;
+        let branch = options.branch();
         if self.store.branches()?.iter().all(|known| known.name != branch) {
-            self.store.create_branch(turn, branch, &published)?;
+            self.store.create_branch(turn, branch, published)?;
         }
-        let (id, log) = self.store.start_run(turn, branch)?;
+        let (id, log) = self.store.start_run_as(turn, branch, options.id.as_deref())?;
+        let _ = context.run.set((id.clone(), began));
         *tablemill_model::locked(&context.log) = Some(log);
 
-        let finished = build_all(&context, &graph, &published, &selected, options);
+        let finished = build_all(context, graph, published, &selected, options);
         let mut report = RunReport { run: Some(id.clone()), ..RunReport::default() };
         let mut builds = Vec::new();
         for Finished { report: step, build } in finished {
@@ -113,7 +141,6 @@ impl Workspace {
         if self.limit.is_cancelled() {
             report.status = RunStatus::Interrupted;
         } else if report.status == RunStatus::Succeeded || options.keep_going {
-            let retire = retired(&graph, &published, &options.selection);
             let message = summary(&report);
             let commit = NewCommit {
                 branch,
@@ -125,17 +152,17 @@ impl Workspace {
             };
             let current =
                 report.steps.iter().filter(|step| step.status.succeeded()).flat_map(|step| &step.outputs);
-            match outside::publish(&context, &graph, turn, commit, current, &published, began) {
+            match outside::publish(context, graph, turn, commit, current, published, began) {
                 Ok(commit) => (report.commit, report.retired) = (commit, retire),
                 Err(error) => report.add_error(error),
             }
         }
         if branch == MAIN && report.status != RunStatus::Interrupted {
-            report.deliver(&context, &graph, turn, !options.no_deliver);
+            report.deliver(context, graph, turn, !options.no_deliver);
         }
         if branch == MAIN
             && report.status != RunStatus::Interrupted
-            && let Err(error) = crate::export::write_all(&context, &graph)
+            && let Err(error) = crate::export::write_all(context, graph)
         {
             report.add_error(error);
         }
@@ -241,7 +268,11 @@ pub(crate) fn build_all(
             ),
         );
     }
-    run.scheduler.run(selected.steps.iter().copied(), &|step| finish(step, crate::build::build(&run, step)));
+    let build = |step: usize| match &context.gate {
+        Some(gate) => gate.build(&run, step),
+        None => crate::build::build(&run, step),
+    };
+    run.scheduler.run(selected.steps.iter().copied(), &|step| finish(step, build(step)));
     let reported = |step: &usize| selected.steps.contains(step) || !selected.broken.contains(step);
     graph.order().into_iter().filter(reported).filter_map(|step| run.finished[step].take()).collect()
 }

@@ -29,7 +29,7 @@ pub struct Workspace {
     pub(crate) shared: Option<Shared>,
 }
 
-/// What the short-lived workspaces of unit tests have in common.
+/// What short-lived workspaces have in common: those of unit tests, or of a server.
 pub(crate) struct Shared {
     pub workers: Arc<crate::worker::Pool>,
     /// The folder of the project's own cache.
@@ -38,7 +38,29 @@ pub(crate) struct Shared {
     pub lasting: PathBuf,
 }
 
+/// Workers that stay warm from one workspace to the next, for runs that come one at a time.
+pub struct Warm {
+    workers: Arc<crate::worker::Pool>,
+    files: tempfile::TempDir,
+}
+
+impl Warm {
+    pub fn new() -> Result<Self> {
+        Ok(Self { workers: Arc::default(), files: tempfile::Builder::new().prefix("tablemill-").tempdir()? })
+    }
+}
+
 impl Workspace {
+    pub fn with(self, warm: &Warm) -> Self {
+        let (cache, lasting) = (self.store.root().to_owned(), warm.files.path().join("workers"));
+        Self { shared: Some(Shared { workers: warm.workers.clone(), cache, lasting }), ..self }
+    }
+
+    /// Whether its store is one that a unit test has to itself.
+    pub(crate) fn is_trial(&self) -> bool {
+        self.shared.as_ref().is_some_and(|shared| shared.cache != self.store.root())
+    }
+
     /// Opens the project that holds `folder`. Cancelling `limit` stops whatever it is doing.
     pub fn open(
         folder: &Path,

@@ -7,6 +7,7 @@ use serde_json::{Map, Value};
 
 use crate::external::Target;
 use crate::text::nearest_or_all;
+use crate::trigger::Trigger;
 use crate::{At, Check, Error, Location, Output, Result, Step, Strategy, TableName, Write};
 
 const KEYS: [&str; 18] = [
@@ -29,9 +30,6 @@ const KEYS: [&str; 18] = [
     "retries",
     "deliver",
 ];
-
-/// Keys that are reserved for features which do not exist yet.
-const UNSUPPORTED: [&str; 1] = ["trigger"];
 
 /// A table of settings, which knows where each key was written.
 pub struct Settings<'a> {
@@ -184,13 +182,7 @@ impl<'a> std::ops::Deref for StepOptions<'a> {
 
 impl<'a> StepOptions<'a> {
     pub fn new(values: &'a Map<String, Value>, locate: &'a dyn Fn(&str) -> Location) -> Result<Self> {
-        let settings = Settings::new(values, &KEYS, locate)?;
-        match UNSUPPORTED.iter().find(|key| settings.raw(key).is_some()) {
-            Some(key) => Err(Error::project(format!("the option `{key}` is not supported in this version"))
-                .hint("remove it")
-                .at(&locate(key))),
-            None => Ok(Self(settings)),
-        }
+        Settings::new(values, &KEYS, locate).map(Self)
     }
 
     /// Fails if `key`, which the step's language has no use for, is given.
@@ -241,6 +233,7 @@ impl<'a> StepOptions<'a> {
         if let Some(always) = self.get::<bool>("always", "true")? {
             step.always = always.then(|| "it sets `always`".to_owned());
         }
+        step.trigger = Trigger::read(self)?;
         step.timeout = self.duration("timeout")?;
         step.retries = self.get("retries", "2")?.unwrap_or_default();
         Ok(())

@@ -9,6 +9,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::trigger::Marks;
 use crate::{Step, TableName, Vars, digest};
 
 /// The value of a fact about something that does not exist: an unset variable, a deleted file.
@@ -107,6 +108,9 @@ pub struct Recipe {
     /// In the order first used: a later one may have been used only because of an earlier one.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub observed: Vec<(Fact, String)>,
+    /// The triggers that it has answered. They have no bearing on whether it is stale.
+    #[serde(default, skip_serializing_if = "Marks::is_empty")]
+    pub marks: Marks,
 }
 
 impl Recipe {

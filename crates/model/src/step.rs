@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use crate::continuity::{Continues, Continuity};
 use crate::external::{External, Target};
+use crate::trigger::Trigger;
 use crate::{Check, Error, Facts, Form, Load, Location, Query, Result, Source, Strategy, TableName, Write};
 
 #[derive(Clone, Debug)]
@@ -22,6 +23,7 @@ pub struct Step {
     pub packages: Vec<String>,
     /// Why the step runs every time, if it does.
     pub always: Option<String>,
+    pub trigger: Trigger,
     pub timeout: Option<Duration>,
     pub retries: u32,
     /// What its front end calls it, where that is not the name of its table.
@@ -42,6 +44,7 @@ impl Step {
             facts: Facts::new(),
             packages: Vec::new(),
             always: None,
+            trigger: Trigger::default(),
             timeout: None,
             retries: 0,
             label: None,
@@ -116,6 +119,8 @@ pub struct Output {
     /// A file outside the store that is kept equal to the published table.
     pub export: Option<Export>,
     pub deliver: Vec<Target>,
+    /// Whether each batch makes a new version, and so a delivery, though its rows are the same.
+    pub renews: bool,
 }
 
 impl Output {
@@ -128,6 +133,7 @@ impl Output {
             after: Vec::new(),
             export: None,
             deliver: Vec::new(),
+            renews: false,
         }
     }
 }

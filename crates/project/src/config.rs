@@ -12,10 +12,8 @@ use crate::text_file;
 
 pub const FILE: &str = "tablemill.toml";
 
-const SECTIONS: [&str; 8] =
-    ["vars", "sources", "connections", "store", "run", "spark", "aliases", "workbook"];
-/// Sections that are reserved for features which do not exist yet.
-const UNSUPPORTED: [&str; 1] = ["collections"];
+const SECTIONS: [&str; 9] =
+    ["vars", "sources", "connections", "collections", "store", "run", "spark", "aliases", "workbook"];
 
 const DEFAULT_CACHE_BYTES: u64 = 20_000_000_000;
 
@@ -44,6 +42,8 @@ pub struct Config {
     /// If not empty, the only files that loads may read.
     pub only_files: Vec<PathBuf>,
     pub env: Option<String>,
+    /// The name of each collection's connection.
+    collections: Vec<(String, String)>,
     text: String,
     sections: Map<String, Value>,
 }
@@ -70,6 +70,11 @@ impl Config {
     pub fn load(folder: &Path, overrides: &Overrides) -> Result<Self> {
         let root = find_root(folder)?;
         let text = if root.join(FILE).exists() { text_file::read(&root, FILE)? } else { String::new() };
+        Self::parse(root, text, overrides)
+    }
+
+    /// The settings of the project at `root`, were `text` in its file.
+    pub fn parse(root: PathBuf, text: String, overrides: &Overrides) -> Result<Self> {
         let mut sections = text_file::parse_toml(&text, FILE)?;
         let environments = sections.shift_remove("env").unwrap_or_else(|| Map::new().into());
         let mut config = Self { root, text, sections, env: overrides.env.clone(), ..Self::default() };
@@ -84,6 +89,7 @@ impl Config {
         let locate = |path: &[&str]| config.locate(&[&["connections"], path].concat());
         config.connections =
             Connections::read(config.section("connections"), &config.root, config.env.as_deref(), &locate)?;
+        config.read_collections()?;
         config.store = config.read_store()?;
         config.spark = config.read_spark()?;
         config.only_files.clone_from(&overrides.only_files);
@@ -117,9 +123,6 @@ impl Config {
     fn check_sections(&self, sections: &Map<String, Value>, within: &[&str]) -> Result<()> {
         for (name, value) in sections {
             let error = match name.as_str() {
-                name if UNSUPPORTED.contains(&name) => {
-                    Error::project(format!("`[{name}]` is not supported in this version")).hint("remove it")
-                }
                 name if !SECTIONS.contains(&name) => Error::project(format!("unknown section `{name}`"))
                     .hint(nearest_or_all(name, SECTIONS.iter().chain(&["env"]))),
                 _ if value.is_object() => continue,
@@ -149,6 +152,35 @@ impl Config {
             })
         })?;
         lay_over(&mut self.sections, overlay);
+        Ok(())
+    }
+
+    /// Where the functions of a collection read or write, if they leave that to it.
+    pub fn collection_connection(&self, collection: &str) -> Result<Option<&Connection>> {
+        let found = self.collections.iter().find(|(name, _)| name.eq_ignore_ascii_case(collection));
+        found.map(|(_, connection)| self.connections.get(connection)).transpose()
+    }
+
+    /// A `connection` that names a YAML file defines one, which is called after the collection.
+    fn read_collections(&mut self) -> Result<()> {
+        for (name, entry) in self.section("collections").clone() {
+            let locate = |key: &str| self.locate(&["collections", &name, key]);
+            let (origin, entry) = (locate("connection"), entry.as_object().cloned().unwrap_or_default());
+            let lacking = || Error::project(format!("the collection `{name}` needs a `connection`")).at(&origin);
+            let connection = Settings::new(&entry, &["connection"], &locate)?.get::<String>("connection", "\"lake\"")?;
+            let mut connection = connection.ok_or_else(lacking)?;
+            if connection.ends_with(".yaml") || connection.ends_with(".yml") {
+                if self.connections.get(&name).is_ok() {
+                    let error = Error::project(format!("two connections are called `{name}`"));
+                    return Err(error.hint("one from a file has the name of its collection").at(&origin));
+                }
+                let settings = crate::dialects::read_connection(&self.path(&connection), &connection)?;
+                let file = Location::file(std::mem::replace(&mut connection, name.clone()));
+                self.connections.add(&name, &settings, &self.root, &|_| file.clone()).map_err(|error| error.at(&file))?;
+            }
+            self.connections.get(&connection).map_err(|error| error.at(&origin))?;
+            self.collections.push((name, connection));
+        }
         Ok(())
     }
 

@@ -6,6 +6,7 @@ use serde_json::{Map, Value};
 use tablemill_connect::Use;
 use tablemill_model::external::{External, Layout, Locator};
 use tablemill_model::options::Settings;
+use tablemill_model::trigger::Trigger;
 use tablemill_model::{Body, Error, Location, ReadOptions, Result, Step, Strategy, TableName, digest};
 
 use crate::{Config, Loader, sources};
@@ -25,7 +26,7 @@ pub(crate) fn source(
     locate: &dyn Fn(&str) -> Location,
     origin: &Location,
 ) -> Result<Step> {
-    let settings = Settings::new(entry, &[&KEYS[..], &ReadOptions::KEYS, &["deliver"]].concat(), locate)?;
+    let settings = Settings::new(entry, &[&KEYS[..], &ReadOptions::KEYS, &["deliver", "trigger"]].concat(), locate)?;
     let locator = Locator::read(&settings)?;
     let connection =
         config.connections.get(&locator.connection).map_err(|error| error.at(&locate("connection")))?;
@@ -60,6 +61,7 @@ pub(crate) fn source(
         (step.outputs[0].write.strategy, step.outputs[0].write.key) = (Strategy::Upsert, key);
     }
     step.always = connection.system.is_database().then(|| "it reads a database".to_owned());
+    step.trigger = Trigger::read(&settings)?;
     step.timeout = settings.duration("timeout")?;
     step.retries = settings.get("retries", "2")?.unwrap_or_default();
     settings.add_checks(&mut step.outputs)?;

@@ -18,6 +18,7 @@ mod sql;
 mod tables;
 mod template;
 mod text_file;
+mod triggers;
 pub mod unit_tests;
 
 use tablemill_model::{
@@ -59,7 +60,7 @@ pub fn load(config: &Config, inspector: &dyn Inspector) -> Result<Graph> {
             loader.steps.push(Step::new(table, Body::Saved, Location::file("a script")));
         }
     }
-    Ok(Graph::new(loader.steps, loader.problems))
+    Ok(triggers::checked(loader.steps, loader.problems))
 }
 
 /// What front ends read from and add to.

@@ -7,6 +7,7 @@ use serde_json::{Map, Value};
 use tablemill_model::options::Settings;
 use tablemill_model::source::Readers;
 pub(crate) use tablemill_model::source::is_passed_over;
+use tablemill_model::trigger::Trigger;
 use tablemill_model::{
     Body, Error, Form, Format, Location, ReadOptions, Result, Source, SourceFile, Step, TableName,
 };
@@ -139,7 +140,7 @@ fn declared_step(
     }
     let settings = Settings::new(
         entry,
-        &[&ReadOptions::KEYS[..], &["path", "checks", "warn", "deliver"]].concat(),
+        &[&ReadOptions::KEYS[..], &["path", "checks", "warn", "deliver", "trigger"]].concat(),
         &locate,
     )?;
     let options = read_options(&settings)?;
@@ -173,6 +174,7 @@ fn declared_step(
                 .hint("give it a `path`, or put a file of that name under `tables/`"));
         }
     };
+    step.trigger = Trigger::read(&settings)?;
     settings.add_checks(&mut step.outputs)?;
     settings.add_targets(&mut step.outputs)?;
     Ok(step)

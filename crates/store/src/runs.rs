@@ -51,9 +51,14 @@ const RUNS: &str =
 
 impl Store {
     /// Gives the new run's id and its log.
-    pub fn start_run(&self, _turn: &WriteLock, branch: &str) -> Result<(String, RunLog)> {
-        let id = new_id();
-        let sql = "insert into runs (id, branch, started) values (?, ?, ?)";
+    pub fn start_run(&self, turn: &WriteLock, branch: &str) -> Result<(String, RunLog)> {
+        self.start_run_as(turn, branch, None)
+    }
+
+    /// An `id` that is given again starts a killed run over.
+    pub fn start_run_as(&self, _turn: &WriteLock, branch: &str, id: Option<&str>) -> Result<(String, RunLog)> {
+        let id = id.map_or_else(new_id, str::to_owned);
+        let sql = "insert or replace into runs (id, branch, started) values (?, ?, ?)";
         self.with(|catalog| catalog.run(sql, params![id, branch, now()]))?;
         let log = RunLog { path: self.log_path(&id), file: None };
         Ok((id, log))

@@ -71,12 +71,19 @@ class Task:
         )
         return self.handed[-1]
 
+    def ask(self, question: Any) -> Any:
+        """Older versions of an input, data from a connection, or the run's id."""
+        return self._answer({"ask": question})
+
     def _given(self, **need: Any) -> Handed:
-        answer = self._ask({"need": need})
+        handed: Handed = self._answer({"need": need})
+        return handed
+
+    def _answer(self, message: dict[str, Any]) -> Any:
+        answer = self._ask(message)
         if "refuse" in answer:
             raise from_engine(json.dumps(answer["refuse"]), answer["refuse"]["message"])
-        handed: Handed = answer["give"]
-        return handed
+        return answer["give"]
 
     def read(self, table: str, form: str) -> Any:
         return load(self.need(table, form))

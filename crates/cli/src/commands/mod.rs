@@ -7,6 +7,7 @@ mod init;
 mod log;
 mod python;
 mod run;
+pub mod serve;
 mod sql;
 pub mod starlake;
 mod tables;
@@ -74,7 +75,8 @@ fn dispatch(cli: &Cli, host: Host, limit: Limit, progress: &Arc<Progress>) -> Re
     if let Command::Starlake(command) = &cli.command {
         command.add_overrides(&mut overrides)?;
     }
-    let python_host = host.clone();
+    let (python_host, serving) = (host.clone(), limit.clone());
+    let site = || serve::site(cli, &overrides, &python_host, progress);
     let on_project = |command: &dyn Fn(&Call) -> Result<i32>| {
         let workspace = Workspace::open(&cli.folder, &overrides, host, limit, progress.clone())?;
         progress.set_root(&workspace.config.root);
@@ -85,6 +87,8 @@ fn dispatch(cli: &Cli, host: Host, limit: Limit, progress: &Arc<Progress>) -> Re
         Command::Init { target } => done(init::init(&cli.folder, target.as_deref(), cli.json)),
         Command::Run(arguments) => on_project(&|call| run::run(call, &arguments.options())),
         Command::Plan(arguments) => on_project(&|call| run::plan(call, &arguments.options())),
+        Command::Serve(arguments) => done(serve::serve(site()?, arguments, &serving, cli.json)),
+        Command::Mcp(arguments) => done(serve::mcp(site()?, arguments, &serving)),
         Command::Sql { query, format, at } => {
             let format = if cli.json { RowFormat::Json } else { *format };
             on_project(&|call| done(sql::sql(call, query, format, at.at.as_deref())))

@@ -30,7 +30,7 @@ pub fn conclude(call: &Call, report: &RunReport) -> Result<i32> {
     })
 }
 
-fn summary(report: &RunReport) -> String {
+pub(super) fn summary(report: &RunReport) -> String {
     let statuses = [
         (Status::Built, "built"),
         (Status::Incremental, "incremental"),

@@ -15,7 +15,7 @@ use tablemill_model::{Error, Location, Result, digest};
 
 pub use fit::Use;
 use setting::Setting;
-pub use setting::is_reference;
+pub use setting::{is_reference, refuse_written_secrets};
 
 use crate::{Secrets, storage};
 
@@ -278,6 +278,14 @@ impl Connection {
     pub fn url(&self) -> Result<String> {
         let trimmed = |url: String| url.strip_suffix('/').map(str::to_owned).unwrap_or(url);
         Ok(trimmed(format!("{}/{}", trimmed(self.require("url")?), self.folder)))
+    }
+
+    /// The folder that it leads to, if that is on this machine.
+    pub fn local_folder(&self) -> Option<PathBuf> {
+        match storage::Url::parse(&self.url().ok()?, &self.root) {
+            Ok(storage::Url::Local(folder)) if self.system == System::Files => Some(folder),
+            _ => None,
+        }
     }
 
     /// The error for a connection that has none of the `ways` to sign in.

@@ -8,6 +8,7 @@ mod encode;
 mod splice;
 
 use std::collections::HashMap;
+use std::io::Write;
 use std::path::PathBuf;
 
 pub(crate) use splice::write_parquet;
@@ -66,11 +67,12 @@ pub(crate) struct Files<'a> {
     services: &'a dyn Services,
     /// What `list` or `inspect` saw, by its name below the folder.
     seen: HashMap<String, Object>,
+    written: Option<u64>,
 }
 
 impl<'a> Files<'a> {
     pub fn new(storage: Storage, path: &str, layout: Option<Layout>, services: &'a dyn Services) -> Self {
-        Self { storage, path: path.to_owned(), layout, services, seen: HashMap::new() }
+        Self { storage, path: path.to_owned(), layout, services, seen: HashMap::new(), written: None }
     }
 
     /// Whether the path ends in something like `.csv`.
@@ -153,6 +155,21 @@ impl<'a> Files<'a> {
     }
 }
 
+struct Counting<'a> {
+    sink: &'a mut (dyn Write + Send),
+    bytes: &'a mut u64,
+}
+
+impl Write for Counting<'_> {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        self.sink.write(bytes).inspect(|taken| *self.bytes += *taken as u64)
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        self.sink.flush()
+    }
+}
+
 impl Table for Files<'_> {
     fn list(&mut self) -> Result<Vec<Piece>> {
         self.seen = self.matching()?;
@@ -205,14 +222,22 @@ impl Table for Files<'_> {
                 format!("{}/{}", self.folder(), self.part(if load.append { self.seen.len() } else { 0 })?)
             }
         };
-        let format = self.format()?;
+        let (format, mut written) = (self.format()?, 0);
         self.storage.0.put(Put {
             name: &name,
             mark: &load.mark,
             bytes: load.rows.bytes()?,
-            fill: &mut |sink| encode::encode(&load.rows, format, is_gzipped(&name), sink, self.services),
+            fill: &mut |sink| {
+ let sink = &mut Counting { sink, bytes: &mut written };
+ encode::encode(&load.rows, format, is_gzipped(&name), sink, self.services) },
             before_showing: &|| if load.append { Ok(()) } else { self.clear(&name) },
-        })
+        })?;
+        self.written = Some(written);
+        Ok(())
+    }
+
+    fn bytes_written(&self) -> Option<u64> {
+        self.written
     }
 
     fn can_append(&self) -> bool {

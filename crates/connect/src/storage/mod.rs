@@ -20,6 +20,8 @@ pub struct Object {
     pub bytes: u64,
     /// Changes whenever the object does. Empty for an object that is known never to change.
     pub tag: String,
+    /// In microseconds since 1970.
+    pub modified: i64,
 }
 
 /// An object to write.

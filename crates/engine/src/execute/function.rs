@@ -5,7 +5,7 @@ use std::time::Instant;
 use tablemill_model::recipe::ABSENT;
 use tablemill_model::{Error, Fact, Function, Kind, Limit, Result, Shape};
 
-use super::{Job, Yielded, received};
+use super::{Job, Yielded, questions, received};
 use crate::outside::refuse_secrets;
 use crate::worker::{Done, Handed, Observed, OutputPlace, RLibrary, Reply, Request, Task, handed};
 
@@ -45,7 +45,7 @@ fn call(job: &Job, function: &Function, mut limit: Limit) -> Result<Yielded> {
     let mut print = |text: &str| context.print(step.name(), text);
     let mut worker = context.workers.take(context, function.runtime)?;
     let mut late: Vec<(Fact, String)> = Vec::new();
-    let mut request = Request::Run(task);
+    let (mut request, mut has_asked) = (Request::Run(task), false);
     let done: Done = loop {
         let (table, form) = match worker.exchange(&request, &limit, &mut print)? {
             Reply::Done(done) => break done,
@@ -55,6 +55,14 @@ fn call(job: &Job, function: &Function, mut limit: Limit) -> Result<Yielded> {
                 let bound = job.inputs.iter().find(|bound| bound.input.alias.as_ref() == Some(&alias));
                 let bound = bound.ok_or_else(|| Error::internal(format!("there is no input `{alias}`")))?;
                 request = answer(job, handed(context, &bound.asked(portion, form), &limit))?;
+                continue;
+            }
+            Reply::Ask(question) => {
+                has_asked = true;
+                request = match questions::answer(job, &question, &limit) {
+                    Err(error) if error.kind == Kind::Interrupted => return Err(error),
+                    outcome => outcome.map_or_else(Request::Refuse, Request::Answer),
+                };
                 continue;
             }
         };
@@ -76,6 +84,7 @@ fn call(job: &Job, function: &Function, mut limit: Limit) -> Result<Yielded> {
     let mut yielded =
         Yielded { observed: observed_facts(job, &done.observed)?, state: done.state, ..Yielded::default() };
     yielded.observed.extend(late);
+    yielded.has_asked = has_asked;
     yielded.plots = plots
         .is_dir()
         .then(|| received::folder_contents(context, &plots, Shape::Files, &limit))

@@ -4,6 +4,7 @@ pub(crate) mod external;
 mod function;
 mod load;
 mod query;
+pub(crate) mod questions;
 mod received;
 mod restore;
 mod source;
@@ -41,6 +42,8 @@ pub(crate) struct Yielded {
     pub outputs: Vec<Option<(Contents, Option<VersionId>)>>,
     pub writes: Vec<(usize, Write)>,
     pub plots: Option<Contents>,
+    /// Whether the step asked for something that its fingerprint does not cover, so that it cannot be reused.
+    pub has_asked: bool,
     pub observed: Vec<(Fact, String)>,
     pub state: Option<String>,
 }

@@ -42,7 +42,7 @@ impl Remote for Bucket {
 
     fn download(&self, files: &[(&str, u64, PathBuf)]) -> Result<()> {
         let object = |(name, bytes, to): &(&str, u64, PathBuf)| {
-            (Object { name: (*name).to_owned(), bytes: *bytes, tag: String::new() }, to.clone())
+            (Object { name: (*name).to_owned(), bytes: *bytes, tag: String::new(), modified: 0 }, to.clone())
         };
         self.with(|storage| storage.download(&files.iter().map(object).collect::<Vec<_>>()))
     }

@@ -7,10 +7,10 @@ use std::time::Instant;
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
-use tablemill_connect::{Delivered, Rows, Shipment};
-use tablemill_model::external::{Locator, Occasion, Target};
+use tablemill_connect::{Delivered, Rows, Shipment, Storage};
+use tablemill_model::external::{Address, Locator, Occasion, Target};
 use tablemill_model::text::nearest_or_all;
-use tablemill_model::{Error, Graph, Kind, Result, Shape, TableName, Version, VersionId, digest};
+use tablemill_model::{Error, Graph, Kind, Result, Shape, Step, TableName, Version, VersionId, digest};
 use tablemill_store::{MAIN, NewCommit, Owed, Promise, Snapshot, WriteLock};
 
 use super::{Outside, at_once};
@@ -38,6 +38,9 @@ pub struct DeliveryReport {
     pub action: Option<Delivered>,
     /// How many were sent.
     pub rows: Option<u64>,
+    /// The size of the object that was written, where the target is a file.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub bytes: Option<u64>,
     pub seconds: f64,
     pub error: Option<Error>,
 }
@@ -51,6 +54,7 @@ impl DeliveryReport {
             status: DeliveryStatus::Waiting,
             action: None,
             rows: None,
+            bytes: None,
             seconds: 0.0,
             error: None,
         }
@@ -78,7 +82,12 @@ pub(crate) fn publish<'a>(
     time: jiff::Timestamp,
 ) -> Result<Option<String>> {
     // A unit test has a `main` of its own.
-    if commit.branch == MAIN && context.workspace.shared.is_none() {
+    if commit.branch == MAIN && !context.workspace.is_trial() {
+        // The targets of a table that the graph lacks may only seem to be gone, as while its file is broken.
+        context.store.forget_targets(context.workspace.config.env.as_deref(), |table, known| {
+            graph.producer(table).is_some()
+                && targets_of(graph, table).all(|target| identity(context, target) != known)
+        })?;
         let built =
             commit.builds.iter().flat_map(|build| &build.tables).map(|(table, version)| (table, version));
         let new: HashMap<_, _> =
@@ -99,11 +108,16 @@ pub(crate) fn publish<'a>(
 impl RunReport {
     /// Tries what is owed or, if not `now`, only lists it.
     pub(crate) fn deliver(&mut self, context: &Context, graph: &Graph, turn: &WriteLock, now: bool) {
-        match carry_out(context, graph, turn, |_| now) {
+        let is_resting = |owed: &Owed| context.gate.as_ref().is_some_and(|gate| gate.resting.contains(&owed.target));
+        match carry_out(context, graph, turn, |owed| now && !is_resting(owed)) {
             Ok(reports) => self.deliveries = reports,
             Err(error) => self.add_error(error),
         }
-        if now && self.deliveries.iter().any(|delivery| delivery.status != DeliveryStatus::Delivered) {
+        let is_missed = |delivery: &DeliveryReport| match delivery.status {
+            DeliveryStatus::Waiting => context.limit().is_cancelled(),
+            status => status == DeliveryStatus::Failed,
+        };
+        if now && self.deliveries.iter().any(is_missed) {
             self.status =
                 if context.limit().is_cancelled() { RunStatus::Interrupted } else { RunStatus::Failed };
         }
@@ -118,11 +132,6 @@ fn promises(
     occasion: &Occasion,
 ) -> Result<Vec<Promise>> {
     let (config, store, mut promises) = (&context.workspace.config, context.store, Vec::new());
-    // The targets of a table that the graph lacks may only seem to be gone, as while its file is broken.
-    store.forget_targets(config.env.as_deref(), |table, known| {
-        graph.producer(table).is_some()
-            && targets_of(graph, table).all(|target| identity(context, target) != known)
-    })?;
     for (table, version) in versions {
         for target in targets_of(graph, &table) {
             promises.push(Promise {
@@ -140,6 +149,17 @@ fn promises(
     store.new_promises(promises)?.into_iter().map(has_rows).filter_map(Result::transpose).collect()
 }
 
+/// Whether a step has a target that has not been promised its published table.
+pub(crate) fn has_new_target(context: &Context, graph: &Graph, step: &Step, published: &Snapshot) -> Result<bool> {
+    let versions = step.tables().filter_map(|table| Some((table.clone(), published.live(table)?.version.clone())));
+    Ok(!promises(context, graph, versions, &Occasion { time: jiff::Timestamp::UNIX_EPOCH, run: "" })?.is_empty())
+}
+
+/// What is owed in this environment.
+pub(crate) fn owed_here(context: &Context) -> Result<Vec<Owed>> {
+    Ok(context.store.owed()?.into_iter().filter(|owed| owed.env == context.workspace.config.env).collect())
+}
+
 /// Tries what is owed in this environment, to the targets that have a delivery which is `wanted`.
 fn carry_out(
     context: &Context,
@@ -148,7 +168,7 @@ fn carry_out(
     wanted: impl Fn(&Owed) -> bool + Sync,
 ) -> Result<Vec<DeliveryReport>> {
     let mut queues: IndexMap<String, Vec<Owed>> = IndexMap::new();
-    for owed in context.store.owed()?.into_iter().filter(|owed| owed.env == context.workspace.config.env) {
+    for owed in owed_here(context)? {
         queues.entry(owed.target.clone()).or_default().push(owed);
     }
     let serve = |queue: &Vec<Owed>| {
@@ -172,9 +192,8 @@ fn attempt(context: &Context, graph: &Graph, turn: &WriteLock, owed: &Owed) -> D
         send(context, &owed.version, &owed.locator, target.is_some_and(|target| target.overwrite))
     });
     match sent.and_then(|sent| context.store.settle_delivery(turn, &owed.id).map(|()| sent)) {
-        Ok((action, rows)) => {
-            (report.status, report.action, report.rows) =
-                (DeliveryStatus::Delivered, Some(action), Some(rows))
+        Ok(Sent { action, rows, bytes }) => {
+            report = DeliveryReport { status: DeliveryStatus::Delivered, action: Some(action), rows, bytes, ..report }
         }
         Err(_) if context.limit().is_cancelled() => return report,
         Err(error) => {
@@ -203,8 +222,22 @@ fn advised(error: Error, owed: &Owed, target: Option<&Target>) -> Error {
     }
 }
 
-fn send(context: &Context, version: &str, locator: &Locator, overwrite: bool) -> Result<(Delivered, u64)> {
+struct Sent {
+    action: Delivered,
+    rows: Option<u64>,
+    bytes: Option<u64>,
+}
+
+fn send(context: &Context, version: &str, locator: &Locator, overwrite: bool) -> Result<Sent> {
     let version = context.store.version(version)?;
+    // One file goes as it is. It carries no mark, so it needs leave to replace whatever has its name.
+    if let (Shape::Files, [file], Address::Path(path), true) = (version.shape, &version.blobs[..], &locator.address, overwrite) {
+        let connection = context.workspace.config.connections.get(&locator.connection)?;
+        context.store.fetch([(file.path.as_str(), file.bytes)].into_iter())?;
+        let upload = Storage::open(connection, context.limit()).and_then(|to| to.upload(&context.store.path(&file.path), path));
+        upload.map_err(|error| connection.explain(error))?;
+        return Ok(Sent { action: Delivered::Replaced, rows: None, bytes: Some(file.bytes) });
+    }
     if version.shape != Shape::Table {
         return Err(
             Error::step("it holds files or an object, and only rows are delivered").hint("return a table")
@@ -212,7 +245,8 @@ fn send(context: &Context, version: &str, locator: &Locator, overwrite: bool) ->
     }
     let outside = Outside { context, limit: context.limit() };
     outside.with_table(locator, |table| {
-        tablemill_connect::deliver(table, &Stored { context, version }, overwrite)
+        let (action, rows) = tablemill_connect::deliver(table, &Stored { context, version }, overwrite)?;
+        Ok(Sent { action, rows: Some(rows), bytes: table.bytes_written() })
     })
 }
 

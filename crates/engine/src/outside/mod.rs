@@ -8,7 +8,7 @@ mod leaks;
 use std::path::PathBuf;
 
 pub(crate) use bucket::Bucket;
-pub(crate) use deliver::publish;
+pub(crate) use deliver::{has_new_target, owed_here, publish};
 pub use deliver::{DeliveryReport, DeliveryStatus};
 pub(crate) use leaks::refuse_secrets;
 use serde_json::Value;

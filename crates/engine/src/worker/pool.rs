@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::sync::Mutex;
 
 use serde::de::DeserializeOwned;
-use tablemill_model::{Error, Limit, Result, Runtime, locked};
+use tablemill_model::{Error, Limit, Result, Runtime, digest, locked};
 
 use super::process::Process;
 use super::runtimes::{command, r_expression};
@@ -16,6 +16,8 @@ use crate::context::Context;
 pub(crate) struct Pool {
     idle: Mutex<HashMap<Runtime, Vec<(u64, Process)>>>,
     started: std::sync::atomic::AtomicU64,
+    /// A digest of the packages and settings that the workers started with.
+    environment: Mutex<String>,
 }
 
 /// A worker in use. It returns to the pool when dropped, unless it has died or is in the middle of a step.
@@ -29,7 +31,17 @@ pub(crate) struct Worker<'a> {
 
 impl Pool {
     pub fn take(&self, context: &Context, runtime: Runtime) -> Result<Worker<'_>> {
-        let idle = locked(&self.idle).entry(runtime).or_default().pop();
+        let config = &context.workspace.config;
+        let environment = digest::of_value(&(context.packages.digest(), &config.spark, config.memory));
+        let mut all = locked(&self.idle);
+        // A pool may outlast an upgrade or an edit, and a worker keeps what it has imported.
+        if std::mem::replace(&mut *locked(&self.environment), environment.clone()) != environment {
+            all.clear();
+        }
+        let waiting = all.entry(runtime).or_default();
+        waiting.retain_mut(|(_, process)| process.is_alive());
+        let idle = waiting.pop();
+        drop(all);
         let (serial, process) = match idle {
             Some(idle) => idle,
             None => (
@@ -58,7 +70,7 @@ impl Worker<'_> {
             self.process.as_mut().ok_or_else(|| Error::internal("a worker was used after its end"))?;
         let reply = serde_json::from_slice(&process.exchange(&line, limit, print)?)?;
         // A worker whose JVM has died says so, and is of no more use.
-        self.is_busy = matches!(reply, Reply::Need { .. } | Reply::Broken(_));
+        self.is_busy = matches!(reply, Reply::Need { .. } | Reply::Ask(_) | Reply::Broken(_));
         Ok(reply)
     }
 
@@ -72,6 +84,7 @@ impl Worker<'_> {
         match self.exchange(request, limit, print)? {
             Reply::Done(answer) => Ok(answer),
             Reply::Failed(error) | Reply::Broken(error) => Err(error),
+            Reply::Ask(_) => Err(Error::internal("a worker asked a question outside of a step")),
             Reply::Need { table, .. } => {
                 Err(Error::project(format!("`{table}` is read while the file is imported")))
             }

@@ -62,6 +62,10 @@ impl Process {
         Ok(Self { guard, worker, requests, replies, output, unfinished_line: Vec::new() })
     }
 
+    pub fn is_alive(&mut self) -> bool {
+        matches!(self.worker.try_wait(), Ok(None))
+    }
+
     /// Sends one line and gives the line that answers it, passing on what is printed meanwhile.
     /// After an error the process is of no more use.
     pub fn exchange(

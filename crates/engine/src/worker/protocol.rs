@@ -10,7 +10,7 @@
 //!
 //! R has no JSON parser of its own, so it is sent each request as an R expression.
 //!
-//! A worker that has asked for a table may be sent another `run` first, to build that table.
+//! `ask` is answered like `need`. A worker that has asked for a table may be sent another `run` first, to build that table.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -35,6 +35,8 @@ pub(crate) enum Request<'a> {
     },
     Run(Task<'a>),
     Give(Handed),
+    #[serde(rename = "give")]
+    Answer(serde_json::Value),
     Refuse(Error),
 }
 
@@ -99,6 +101,7 @@ pub(crate) enum Reply<T> {
     Failed(Error),
     /// The step failed, and the worker cannot take another.
     Broken(Error),
+    Ask(crate::execute::questions::Question),
     /// A late input.
     Need {
         table: TableName,

@@ -35,3 +35,8 @@ pub(crate) fn holds_projects(folder: &Path) -> bool {
 pub(crate) fn has_environment(root: &Path, name: &str) -> bool {
     starlake::has_environment(root, name)
 }
+
+/// A connection that is defined in a file of its own, as its settings in `tablemill.toml` would be.
+pub(crate) fn read_connection(path: &Path, shown: &str) -> Result<serde_json::Value> {
+    tabsdata::read_connection(path, shown)
+}

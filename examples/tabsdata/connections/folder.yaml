@@ -1,0 +1,5 @@
+kind: connectionDef
+apiVersion: "1.0"
+type: tabsdatak.conn.localfile:LocalFileDestConn
+spec:
+  base_path: exported

@@ -1,0 +1,1 @@
+"""Tabsdata 2 functions: publishers, transformers and subscribers."""

@@ -1,0 +1,1 @@
+"""Tabsdata 2, as Tablemill provides it."""

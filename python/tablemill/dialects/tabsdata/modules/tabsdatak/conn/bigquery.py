@@ -1,0 +1,7 @@
+"""BigQuery, as a destination."""
+
+from tablemill.dialects.tabsdata.connectors import EvolvingTableDest
+
+
+class BigQueryDest(EvolvingTableDest):
+    system = "bigquery"

@@ -1,0 +1,7 @@
+"""Databricks, as a destination."""
+
+from tablemill.dialects.tabsdata.connectors import EvolvingTableDest
+
+
+class DatabricksDest(EvolvingTableDest):
+    system = "databricks"

@@ -1,0 +1,13 @@
+"""Google Cloud Storage."""
+
+from tablemill.dialects.tabsdata.connectors import DestFileFormat, FileDest, FileSrc, SrcFileFormat
+
+__all__ = ["GCSDest", "GCSSrc", "DestFileFormat", "SrcFileFormat"]
+
+
+class GCSSrc(FileSrc):
+    system = "gs"
+
+
+class GCSDest(FileDest):
+    system = "gs"

@@ -1,0 +1,13 @@
+"""Files in a folder."""
+
+from tablemill.dialects.tabsdata.connectors import DestFileFormat, FileDest, FileSrc, SrcFileFormat
+
+__all__ = ["LocalFileDest", "LocalFileSrc", "DestFileFormat", "SrcFileFormat"]
+
+
+class LocalFileSrc(FileSrc):
+    system = "file"
+
+
+class LocalFileDest(FileDest):
+    system = "file"

@@ -1,0 +1,13 @@
+"""Amazon S3."""
+
+from tablemill.dialects.tabsdata.connectors import DestFileFormat, FileDest, FileSrc, SrcFileFormat
+
+__all__ = ["S3Dest", "S3Src", "DestFileFormat", "SrcFileFormat"]
+
+
+class S3Src(FileSrc):
+    system = "s3"
+
+
+class S3Dest(FileDest):
+    system = "s3"

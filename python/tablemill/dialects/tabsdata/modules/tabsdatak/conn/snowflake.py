@@ -1,0 +1,7 @@
+"""Snowflake, as a destination."""
+
+from tablemill.dialects.tabsdata.connectors import TableDest
+
+
+class SnowflakeDest(TableDest):
+    system = "snowflake"

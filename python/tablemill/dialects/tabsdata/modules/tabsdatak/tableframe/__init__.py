@@ -1,0 +1,5 @@
+"""Frames."""
+
+from tablemill.dialects.tabsdata.frame import TableFrame
+
+__all__ = ["TableFrame"]

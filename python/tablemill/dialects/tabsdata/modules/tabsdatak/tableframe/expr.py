@@ -1,0 +1,5 @@
+"""Expressions are those of Polars."""
+
+from polars import Expr
+
+__all__ = ["Expr"]

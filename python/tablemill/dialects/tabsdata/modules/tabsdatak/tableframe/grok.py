@@ -1,0 +1,5 @@
+"""For `TableFrame.grok`."""
+
+from tablemill.dialects.tabsdata.frame import ColumnDefinition
+
+__all__ = ["ColumnDefinition"]
