@@ -113,6 +113,8 @@ def assistant(project):
     from mcp import Client, StdioServerParameters
 
     arguments = ["-C", str(project.root), "mcp"]
-    server = StdioServerParameters(command=str(BIN / "tablemill"), args=arguments, env=environment(**project.env))
+    server = StdioServerParameters(
+        command=str(BIN / "tablemill"), args=arguments, env=environment(**project.env)
+    )
     with start_blocking_portal() as portal, portal.wrap_async_context_manager(Client(server)) as client:
         yield Assistant(portal, client)

@@ -27,7 +27,9 @@ def test_tools_describe_themselves(ask):
     assert 8 <= len(tools) <= 14
     for tool in tools.values():
         jsonschema.Draft202012Validator.check_schema(tool.input_schema)
-        assert tool.description and all(field["description"] for field in tool.input_schema["properties"].values())
+        assert tool.description and all(
+            field["description"] for field in tool.input_schema["properties"].values()
+        )
     assert tools["query"].annotations.read_only_hint and not tools["write_step"].annotations.read_only_hint
 
 
@@ -73,7 +75,9 @@ def test_secrets_go_by_reference_only(ask, project):
 
     settings = {"url": 'az://box/a"b', "account_name": "acme", "account_key": {"env": "LAKE_KEY"}}
     assert ask("add_connection", name="lake", settings=settings)["connections"][0]["url"] == settings["url"]
-    code = "import os, tablemill as tm\n@tm.transform\ndef it():\n    raise ValueError(os.environ['LAKE_KEY'])\n"
+    code = (
+        "import os, tablemill as tm\n@tm.transform\ndef it():\n    raise ValueError(os.environ['LAKE_KEY'])\n"
+    )
     ask("write_step", path="tables/leak/it.py", code=code)
     assert "ValueError" in str(ask("run", fails=True, tables=["leak"]))
     after = (project.root / "tablemill.toml").read_text()
@@ -86,7 +90,15 @@ def test_files_stay_inside_the_project(ask, project, tmp_path):
     (project.root / "link.py").symlink_to(tmp_path / "theirs.py")
     (project.root / "dangling.py").symlink_to(tmp_path / "new.py")
     (project.root / "settings.py").symlink_to(project.root / "tablemill.toml")
-    escapes = ["../a.py", f"{tmp_path}/a.py", "tables/../../a.py", "out/a.py", "out/theirs.py", "link.py", "dangling.py"]
+    escapes = [
+        "../a.py",
+        f"{tmp_path}/a.py",
+        "tables/../../a.py",
+        "out/a.py",
+        "out/theirs.py",
+        "link.py",
+        "dangling.py",
+    ]
     for path in [*escapes, ".tablemill/a.py", "tablemill.toml", "settings.py", "a\0.py", ""]:
         ask.refusal("write_step", path=path, code="ours")
         ask.refusal("read_step", path=path)

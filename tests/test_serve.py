@@ -214,7 +214,9 @@ def test_a_new_target_is_served_and_a_failed_delivery_is_retried(project, tmp_pa
     (tmp_path / "out").touch()
     with Server(project) as server:
         server.expect("from s.one", 1)
-        project.write("tables/s/one.sql", '--| deliver = { connection = "out", path = "a.csv" }\nselect 1 as n')
+        project.write(
+            "tables/s/one.sql", '--| deliver = { connection = "out", path = "a.csv" }\nselect 1 as n'
+        )
         wait_until(lambda: [owed for owed in server.get("/deliveries")["deliveries"] if owed["attempts"]])
         (tmp_path / "out").unlink()
         wait_until((tmp_path / "out/deep/a.csv").exists)
@@ -244,7 +246,9 @@ def test_kills_lose_no_trigger_and_double_none(project, tmp_path):
     with Server(project) as server:
         server.expect("from s.log order by n", *range(count))
         server.settle()
-    delivered = [int(n) for part in (tmp_path / "out/log").glob("part*") for n in part.read_text().split()[1:]]
+    delivered = [
+        int(n) for part in (tmp_path / "out/log").glob("part*") for n in part.read_text().split()[1:]
+    ]
     assert sorted(delivered) == list(range(count))
 
 

@@ -50,10 +50,16 @@ def test_the_openapi_file_is_current(server, request):
 
 def test_graph_tables_and_versions(server):
     steps = {step["name"]: step for step in server.get("/graph")["steps"]}
-    assert (steps["s.b"]["needs"], steps["s.b"]["state"], steps["s.b"]["trigger"]) == (["raw.a"], "fresh", None)
+    assert (steps["s.b"]["needs"], steps["s.b"]["state"], steps["s.b"]["trigger"]) == (
+        ["raw.a"],
+        "fresh",
+        None,
+    )
     assert {"raw.a", "s.b"} <= {table["name"] for table in server.get("/tables")["tables"]}
     table = server.get("/tables/s.b?rows=1")
-    assert [column["name"] for column in table["columns"]] == ["id", "price"] and len(table["sample"]["rows"]) == 1
+    assert [column["name"] for column in table["columns"]] == ["id", "price"] and len(
+        table["sample"]["rows"]
+    ) == 1
     assert server.get("/steps?path=tables/s/b.sql")["code"].startswith("select id")
     for n in (1, 2):
         server.project.write("tables/raw/c.csv", f"k,n\n1,{n}\n")
@@ -75,7 +81,10 @@ def test_wrong_calls_say_what_is_wrong(server):
 
 def test_values_arrive_exactly_and_within_limits(server):
     result = server.post("/query", sql="from s.b join raw.a using (id) order by id desc; -- the end")
-    assert result["rows"] == [["9007199254740993", "1.10", "<b>"], ["2", "1.10", None]] and not result["truncated"]
+    assert (
+        result["rows"] == [["9007199254740993", "1.10", "<b>"], ["2", "1.10", None]]
+        and not result["truncated"]
+    )
     for asked, given in ((None, 100), (7, 7), (10**9, 500)):
         result = server.post("/query", sql="from range(1000000000000)", rows=asked)
         assert (len(result["rows"]), result["truncated"]) == (given, True)
@@ -132,7 +141,10 @@ def test_a_run_is_started_watched_and_cancelled(server):
         assert server.rows("select count(*) from s.b") == [["2"]]
         for id_ in (queued, run):
             server.post(f"/runs/{id_}/cancel")
-        assert next(event for event in own if event["type"] == "run_finished")["report"]["status"] == "interrupted"
+        assert (
+            next(event for event in own if event["type"] == "run_finished")["report"]["status"]
+            == "interrupted"
+        )
     assert server.get(f"/runs/{run}")["log"] == [{"step": "slow.endless", "text": printed}]
     assert server.get(f"/runs/{queued}")["status"] == "interrupted"
     server.post(f"/runs/{queued}/cancel", status=400)

@@ -36,7 +36,12 @@ def exported(project):
 
 
 def test_the_example(project):
-    shutil.copytree(CHECKOUT / "examples/tabsdata", project.root, dirs_exist_ok=True, ignore=shutil.ignore_patterns(".*", "exported"))
+    shutil.copytree(
+        CHECKOUT / "examples/tabsdata",
+        project.root,
+        dirs_exist_ok=True,
+        ignore=shutil.ignore_patterns(".*", "exported"),
+    )
     project.run()
     [export] = project.root.glob("exported/staffing_*.csv")
     assert export.read_text() == "department,people,hours\nBaking,2,58\nDelivery,1,38\nShop,1,32\n"
@@ -148,7 +153,9 @@ def test_files_are_read_once_from_a_time_on(project):
 def test_formats_go_out_and_come_back(project, ending):
     project.write("tablemill.toml", SETTINGS.replace('"inbox", outbox', '"outbox", outbox'))
     project.write("tables/raw/a.csv", 'id,text\n1,"a,""b"""\n2,\n')
-    functions(project, "dst", f"@subscriber(LocalFileDest(paths=['a.{ending}']), ['raw/a'])\ndef out(a): return a")
+    functions(
+        project, "dst", f"@subscriber(LocalFileDest(paths=['a.{ending}']), ['raw/a'])\ndef out(a): return a"
+    )
     project.run()
     source = f"LocalFileSrc(paths=['a.{ending}'], src_cfg={{'tabsdata.src_metadata.drop': True}})"
     functions(project, "src", f"@publisher({source}, ['a'])\ndef back(files): return files")
@@ -177,7 +184,11 @@ def test_csv_options_logs_and_connector_columns(project):
         """,
     )
     options = "{DestFileFormat.CSV: {'separator': '|', 'include_header': False, 'null_value': '?'}}"
-    functions(project, "dst", f"@subscriber(LocalFileDest(paths=['a.csv'], format_cfg={options}), ['src/a'])\ndef out(a): return a")
+    functions(
+        project,
+        "dst",
+        f"@subscriber(LocalFileDest(paths=['a.csv'], format_cfg={options}), ['src/a'])\ndef out(a): return a",
+    )
     project.run()
     assert project.rows('select distinct "@td.file.path" from src.a') == [("inbox/a.txt",)]
     assert project.rows("select n from src.lines") == [(3,), (None,)]
@@ -235,14 +246,27 @@ def test_frames():
     def rows(frame):
         return sorted(frame.to_polars().collect().rows())
 
-    assert (frame.width, frame[["k", "n"]].dtypes, rows(frame["k"][1:])) == (3, [pl.String, pl.Int64], [("a",), ("b",)])
+    assert (frame.width, frame[["k", "n"]].dtypes, rows(frame["k"][1:])) == (
+        3,
+        [pl.String, pl.Int64],
+        [("a",), ("b",)],
+    )
     assert rows(frame.unique().select("k", "n")) == [("a", 1), ("b", None)]
     assert rows(frame[["k", "n"]].group_by("k").count()) == [("a", 2), ("b", 0)]
     assert rows(frame["k"].unique().join(other=frame[["k", "n"]].last(), on="k")) == [("b", None)]
-    assert (frame.max_for("n", "k"), frame.min_for("k"), frame.clear().max_for("n")) == ({"n": 1, "k": "a"}, {"k": "a"}, None)
+    assert (frame.max_for("n", "k"), frame.min_for("k"), frame.clear().max_for("n")) == (
+        {"n": 1, "k": "a"},
+        {"k": "a"},
+        None,
+    )
     assert frame.first().extract_one() == {"k": "a", "n": 1}
-    assert concat([None]) is None and concat([None, frame["k"], frame["n"]], how="diagonal").columns == ["k", "n"]
-    assert TableFrame.from_pandas(frame.to_polars().collect().to_pandas(), {"n": pl.Int8}).schema["n"] == pl.Int8
+    assert concat([None]) is None and concat([None, frame["k"], frame["n"]], how="diagonal").columns == [
+        "k",
+        "n",
+    ]
+    assert (
+        TableFrame.from_pandas(frame.to_polars().collect().to_pandas(), {"n": pl.Int8}).schema["n"] == pl.Int8
+    )
     assert TableFrame.empty({"n": pl.Int8}).columns == ["n"]
     line = TableFrame.from_dict({"text": ['10.0.0.1 [09/Mar/2026:14:05:07 +0000] "GET /a?b"']})
     pattern = r'%{IP:client.ip} \[%{HTTPDATE}\] "%{WORD:verb} %{URIPATH:path}'

@@ -56,14 +56,19 @@ def test_an_export_to_azure_stays_current(project, make, tmp_path, way):
     project.env["EXPORT_KEY"] = AZURE_KEY
     key = "$secret:EXPORT_KEY" if way == "by hand" else f"secret:{AZURE_KEY}"
     values = {"container": azure.client.container_name, "endpoint": azure.settings["endpoint"]}
-    (file := tmp_path / "exports.yaml").write_text(CONNECTION.format(account=AZURE_ACCOUNT, key=key, **values))
+    (file := tmp_path / "exports.yaml").write_text(
+        CONNECTION.format(account=AZURE_ACCOUNT, key=key, **values)
+    )
     if way == "by hand":
         project.write("tablemill.toml", f'[collections.exports]\nconnection = "{file}"')
         project.call("connection", "check", "exports")
         project.write("tables/exports/write_files.py", EXPORT)
         report = project.json("run")
     else:
-        settings = azure.settings | {"url": f"{azure.settings['url']}/hr", "account_key": {"env": "EXPORT_KEY"}}
+        settings = azure.settings | {
+            "url": f"{azure.settings['url']}/hr",
+            "account_key": {"env": "EXPORT_KEY"},
+        }
         given = {"file": str(file)} if way.endswith("file") else {"settings": settings}
         with assistant(project) as ask:
             [connection] = ask("add_connection", name="exports", collection="exports", **given)["connections"]
@@ -77,7 +82,9 @@ def test_an_export_to_azure_stays_current(project, make, tmp_path, way):
         return pq.read_table(io.BytesIO(azure.get(name))).num_rows
 
     first = azure.names()
-    assert re.fullmatch(r"hr/departments_([\d-]+T[\d:.]+\+00:00)\.parquet hr/employees_\1\.parquet", " ".join(first))
+    assert re.fullmatch(
+        r"hr/departments_([\d-]+T[\d:.]+\+00:00)\.parquet hr/employees_\1\.parquet", " ".join(first)
+    )
     reported = sorted((sent["target"], sent["rows"], sent["bytes"]) for sent in report["deliveries"])
     assert reported == [(f"exports:{name[3:]}", rows(name), len(azure.get(name))) for name in first]
     assert list(map(rows, first)) == [2, 30]
@@ -90,15 +97,21 @@ def test_an_export_to_azure_stays_current(project, make, tmp_path, way):
 
 
 @pytest.mark.parametrize(
-    ("store", "module", "prefix"), [("azure", "azureblob", "AzureBlob"), ("s3", "s3", "S3"), ("gcs", "gcs", "GCS")]
+    ("store", "module", "prefix"),
+    [("azure", "azureblob", "AzureBlob"), ("s3", "s3", "S3"), ("gcs", "gcs", "GCS")],
 )
 def test_files_go_out_and_come_back(project, make, store, module, prefix):
     configure(project, make(store).settings, more=COLLECTIONS)
     project.write("tables/raw/a.csv", "id,name\n1,ä\n2,\n")
     header = f"from tabsdatak.api import *\nfrom tabsdatak.conn.{module} import *\n"
-    project.write("tables/into/f.py", header + f"@subscriber({prefix}Dest(paths=['d/a.pq']), ['raw/a'])\ndef f(a): return a")
+    project.write(
+        "tables/into/f.py",
+        header + f"@subscriber({prefix}Dest(paths=['d/a.pq']), ['raw/a'])\ndef f(a): return a",
+    )
     project.run()
-    project.write("tables/back/f.py", header + f"@publisher({prefix}Src(paths=['d/*.pq']), ['a'])\ndef f(a): return a")
+    project.write(
+        "tables/back/f.py", header + f"@publisher({prefix}Src(paths=['d/*.pq']), ['a'])\ndef f(a): return a"
+    )
     project.run()
     assert project.rows("select id, name from back.a") == [(1, "ä"), (2, None)]
     [(url,)] = project.rows('select distinct "@td.file.path" from back.a')
@@ -111,7 +124,9 @@ def test_tables_are_appended_to_or_replaced(project, make, name):
     configure(project, system.settings, more=COLLECTIONS)
     code = f"from tabsdatak.api import *\nfrom tabsdatak.conn.{name.lower()} import {name}Dest\n"
     for mode in ("append", "replace"):
-        destination = f"{name}Dest(tables=[{system.locator(f't_{mode}')['table']!r}], if_table_exists={mode!r})"
+        destination = (
+            f"{name}Dest(tables=[{system.locator(f't_{mode}')['table']!r}], if_table_exists={mode!r})"
+        )
         code += f"@subscriber({destination}, ['raw/a'])\ndef {mode}(a): return a\n"
     project.write("tables/into/f.py", code)
     for n in (1, 2):
@@ -126,7 +141,9 @@ def test_a_query_continues_from_saved_state(project, make):
     given = database.settings
     spec = {
         "uri": f"postgresql+psycopg://{given['host']}:{given['port']}/postgres",
-        "credentials": {"spec": {"user": f"secret:{given['user']}", "password": f"secret:{given['password']}"}},
+        "credentials": {
+            "spec": {"user": f"secret:{given['user']}", "password": f"secret:{given['password']}"}
+        },
     }
     document = {"kind": "connectionDef", "type": "tabsdatak.conn.postgres:PostgresSrcConn", "spec": spec}
     project.write("crm.yaml", json.dumps(document))
@@ -144,7 +161,11 @@ def test_a_query_continues_from_saved_state(project, make):
                 return rows
     """
     project.write("tables/crm/fetch.py", code)
-    for ids, names, expected in (([1, 2], ["a", "o'\\"], [1]), ([3, 4], ["b", "c"], [3, 4]), ([], [], [3, 4])):
+    for ids, names, expected in (
+        ([1, 2], ["a", "o'\\"], [1]),
+        ([3, 4], ["b", "c"], [3, 4]),
+        ([], [], [3, 4]),
+    ):
         database.add("t", pa.table({"id": pa.array(ids, pa.int64()), "name": pa.array(names, pa.string())}))
         project.run()
         assert project.rows("select id from crm.new order by id") == [(n,) for n in expected]

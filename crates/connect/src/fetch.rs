@@ -45,14 +45,20 @@ pub fn fetch(connection: &Connection, asked: &Fetch, services: &dyn Services) ->
         table => table.clone(),
     };
     let mut table = crate::open(connection, &Locator { address, ..asked.locator.clone() }, services)?;
-    let pieces: Vec<_> = table.list()?.into_iter().map(|piece| (piece, services.scratch(".parquet"))).collect();
+    let pieces: Vec<_> =
+        table.list()?.into_iter().map(|piece| (piece, services.scratch(".parquet"))).collect();
     table.fetch(&pieces, None)?;
     let files = pieces.into_iter().map(|(piece, path)| (piece.name, asked.locator.to_string(), path));
     Ok(Fetched { files: files.collect(), after: None })
 }
 
 /// Only the last segment of `path` may have a `*`.
-fn files(connection: &Connection, path: &str, after: Option<&Watermark>, services: &dyn Services) -> Result<Fetched> {
+fn files(
+    connection: &Connection,
+    path: &str,
+    after: Option<&Watermark>,
+    services: &dyn Services,
+) -> Result<Fetched> {
     let storage = Storage::open(connection, services.limit())?;
     let mut objects: Vec<Object> = if path.contains('*') {
         let literals: Vec<_> = path.split('*').map(glob::Pattern::escape).collect();
@@ -75,7 +81,10 @@ fn files(connection: &Connection, path: &str, after: Option<&Watermark>, service
     let identity = |object: &Object| (object.name.clone(), object.tag.clone());
     let next = after.map(|after| {
         let modified = objects.last().map_or(after.modified, |last| last.modified.max(after.modified));
-        Watermark { modified, seen: objects.iter().filter(|object| object.modified == modified).map(identity).collect() }
+        Watermark {
+            modified,
+            seen: objects.iter().filter(|object| object.modified == modified).map(identity).collect(),
+        }
     });
     objects.retain(|object| {
         after.is_none_or(|after| object.modified >= after.modified && !after.seen.contains(&identity(object)))
@@ -83,7 +92,9 @@ fn files(connection: &Connection, path: &str, after: Option<&Watermark>, service
     let copies: Vec<_> = objects.into_iter().map(|object| (object, services.scratch(""))).collect();
     storage.download(&copies)?;
     let base = connection.url()?;
-    let files = copies.into_iter().map(|(object, copy)| (object.name.clone(), format!("{base}/{}", object.name), copy));
+    let files = copies
+        .into_iter()
+        .map(|(object, copy)| (object.name.clone(), format!("{base}/{}", object.name), copy));
     Ok(Fetched { files: files.collect(), after: next })
 }
 

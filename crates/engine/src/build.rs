@@ -80,7 +80,8 @@ impl Builder<'_> {
         let is_answered = |build: &Build| context.gate.is_none() || build.recipe.marks == self.marks();
         match (verdict, published) {
             (Verdict::Fresh, Some(build))
-                if is_answered(build) && step.tables().all(|table| self.run.published.live(table).is_some()) =>
+                if is_answered(build)
+                    && step.tables().all(|table| self.run.published.live(table).is_some()) =>
             {
                 Ok(self.run.as_published(step))
             }
@@ -88,7 +89,8 @@ impl Builder<'_> {
                 reasons.extend(entry.is_none().then(|| "its step is back".to_owned()));
                 let observed =
                     build.recipe.observed.iter().map(|(fact, _)| Ok((fact.clone(), self.probe(fact)?)));
-                let recipe = Recipe { declared, observed: observed.collect::<Result<_>>()?, marks: self.marks() };
+                let recipe =
+                    Recipe { declared, observed: observed.collect::<Result<_>>()?, marks: self.marks() };
                 let build = NewBuild {
                     recipe,
                     state: context.store.state(build)?,

@@ -45,7 +45,8 @@ impl Workspace {
         let (context, published) = (Context::for_reading(self)?, self.snapshot(None)?);
         let graph = context.load_project(&published)?;
         let plan = crate::plan::plan(&context, &graph, &published, &RunOptions::default())?;
-        let planned: std::collections::HashMap<_, _> = plan.steps.iter().map(|step| (&step.name, step)).collect();
+        let planned: std::collections::HashMap<_, _> =
+            plan.steps.iter().map(|step| (&step.name, step)).collect();
         let steps = graph.order().into_iter().map(|index| {
             let step = &graph.steps()[index];
             let planned = planned.get(step.name()).copied();
@@ -64,7 +65,8 @@ impl Workspace {
                 inputs: inputs.collect(),
                 outputs: step.tables().cloned().collect(),
                 targets: targets.map(|target| target.locator.clone()).collect(),
-                trigger: (!step.starts_when_stale()).then(|| step.trigger_tables().into_iter().cloned().collect()),
+                trigger: (!step.starts_when_stale())
+                    .then(|| step.trigger_tables().into_iter().cloned().collect()),
                 cron: step.trigger.cron.as_ref().map(|cron| cron.text.clone()),
             }
         });

@@ -80,7 +80,10 @@ impl Run<'_> {
     /// The outcome of a step that does nothing.
     pub fn as_published(&self, step: &tablemill_model::Step) -> Finished {
         let rows = self.published.live(step.name()).map(|entry| entry.rows);
-        Finished { report: StepReport { rows, ..StepReport::of(step, crate::Status::Unchanged) }, build: None }
+        Finished {
+            report: StepReport { rows, ..StepReport::of(step, crate::Status::Unchanged) },
+            build: None,
+        }
     }
 
     pub fn staged(&self, table: &TableName) -> Option<VersionId> {
@@ -117,7 +120,12 @@ impl Workspace {
         self.run_prepared(turn, Prepared { context, graph, published, selected, retire, started }, options)
     }
 
-    pub(crate) fn run_prepared(&self, turn: &WriteLock, prepared: Prepared, options: &RunOptions) -> Result<RunReport> {
+    pub(crate) fn run_prepared(
+        &self,
+        turn: &WriteLock,
+        prepared: Prepared,
+        options: &RunOptions,
+    ) -> Result<RunReport> {
         let Prepared { context, graph, published, selected, retire, started: (started, began) } = prepared;
         let branch = options.branch();
         if self.store.branches()?.iter().all(|known| known.name != branch) {

@@ -6,7 +6,8 @@ use jiff::{SignedDuration, Timestamp};
 
 use crate::{Error, Result};
 
-const MONTHS: [&str; 12] = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"];
+const MONTHS: [&str; 12] =
+    ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"];
 const WEEKDAYS: [&str; 7] = ["sun", "mon", "tue", "wed", "thu", "fri", "sat"];
 /// Each field's name, its lowest and highest value, and the names of its values.
 const FIELDS: [(&str, u8, u8, &[&str]); 5] = [
@@ -31,8 +32,9 @@ pub struct Cron {
 impl Cron {
     pub fn parse(text: &str) -> Result<Self> {
         let invalid = |why: String| {
-            Error::project(format!("invalid schedule `{text}`: {why}"))
-                .hint("write minute, hour, day, month and weekday, as in `*/15 6-18 * * mon-fri`; or `@daily`")
+            Error::project(format!("invalid schedule `{text}`: {why}")).hint(
+                "write minute, hour, day, month and weekday, as in `*/15 6-18 * * mon-fri`; or `@daily`",
+            )
         };
         let lower = text.trim().to_ascii_lowercase();
         let spelled = match lower.as_str() {
@@ -50,8 +52,8 @@ impl Cron {
         let mut allowed = [0; 5];
         for (position, (name, low, high, names)) in FIELDS.into_iter().enumerate() {
             for item in fields[position].split(',') {
-                allowed[position] |=
-                    values(item, low, high, names).ok_or_else(|| invalid(format!("`{item}` is no {name}")))?;
+                allowed[position] |= values(item, low, high, names)
+                    .ok_or_else(|| invalid(format!("`{item}` is no {name}")))?;
             }
         }
         // Sunday is both 0 and 7.
@@ -120,7 +122,8 @@ mod tests {
 
     #[test]
     fn mistakes_are_refused() {
-        let wrong = ["", "* * * * * *", "60 * * * *", "*/0 * * * *", "5-1 * * * *", "0 0 L * *", "0 0 30 2 *"];
+        let wrong =
+            ["", "* * * * * *", "60 * * * *", "*/0 * * * *", "5-1 * * * *", "0 0 L * *", "0 0 30 2 *"];
         assert!(wrong.iter().all(|text| Cron::parse(text).is_err()));
     }
 

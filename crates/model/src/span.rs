@@ -54,7 +54,9 @@ impl Span {
     pub fn parse(text: &str) -> Result<Self> {
         let span = match text.split_once("..") {
             _ if text == "NEW" => Some(Span::New),
-            Some((first, last)) => Point::parse(first).zip(Point::parse(last)).map(|(a, b)| Span::Range(a, b)),
+            Some((first, last)) => {
+                Point::parse(first).zip(Point::parse(last)).map(|(a, b)| Span::Range(a, b))
+            }
             None => text.split(',').map(Point::parse).collect::<Option<_>>().map(Span::List),
         };
         match span {
@@ -89,14 +91,20 @@ impl Span {
     }
 
     /// `history` has the oldest first, and `read` is the version that the step last read.
-    pub fn choose<'a>(&self, history: &'a [VersionId], read: Option<&str>) -> Result<Vec<Option<&'a VersionId>>> {
+    pub fn choose<'a>(
+        &self,
+        history: &'a [VersionId],
+        read: Option<&str>,
+    ) -> Result<Vec<Option<&'a VersionId>>> {
         let end = history.len() as i64;
         let positions: Vec<i64> = match self {
             Span::New => {
                 let seen = history.iter().rposition(|version| Some(version.as_str()) == read);
                 (seen.map_or(0, |seen| seen as i64 + 1)..end).collect()
             }
-            Span::List(points) => points.iter().map(|point| point.position(history)).collect::<Result<_>>()?,
+            Span::List(points) => {
+                points.iter().map(|point| point.position(history)).collect::<Result<_>>()?
+            }
             Span::Range(first, last) => {
                 let (first, last) = (first.position(history)?, last.position(history)?);
                 (if self.is_padded() { first } else { first.max(0) }..=last.min(end - 1)).collect()
@@ -133,12 +141,17 @@ mod tests {
             assert_eq!(chosen(span, "abc", None), expected, "{span}");
         }
         assert_eq!(chosen("HEAD^..HEAD", "", None), "--");
-        assert!(["", "head", "HEAD~", "HEAD^~1", "NEW..HEAD", "HEAD,"].iter().all(|text| Span::parse(text).is_err()));
+        assert!(
+            ["", "head", "HEAD~", "HEAD^~1", "NEW..HEAD", "HEAD,"]
+                .iter()
+                .all(|text| Span::parse(text).is_err())
+        );
     }
 
     #[test]
     fn new_gives_each_version_once() {
-        let (mut random, mut history, mut given) = (fastrand::Rng::with_seed(8), String::new(), String::new());
+        let (mut random, mut history, mut given) =
+            (fastrand::Rng::with_seed(8), String::new(), String::new());
         for letter in ('\u{100}'..).take(300) {
             history.push(letter);
             if random.u8(..4) == 0 {

@@ -42,13 +42,14 @@ impl Trigger {
             Tables(Vec<TableName>),
             Both { tables: Option<Vec<TableName>>, cron: Option<String> },
         }
-        let (tables, cron) = match settings.get("trigger", "[\"raw.orders\"]` or `{ cron = \"0 6 * * *\" }")? {
-            None => return Ok(Self::default()),
-            Some(Written::One(text)) if text.starts_with('@') || text.contains(' ') => (None, Some(text)),
-            Some(Written::One(table)) => (Some(vec![TableName::new(table)]), None),
-            Some(Written::Tables(tables)) => (Some(tables), None),
-            Some(Written::Both { tables, cron }) => (tables, cron),
-        };
+        let (tables, cron) =
+            match settings.get("trigger", "[\"raw.orders\"]` or `{ cron = \"0 6 * * *\" }")? {
+                None => return Ok(Self::default()),
+                Some(Written::One(text)) if text.starts_with('@') || text.contains(' ') => (None, Some(text)),
+                Some(Written::One(table)) => (Some(vec![TableName::new(table)]), None),
+                Some(Written::Tables(tables)) => (Some(tables), None),
+                Some(Written::Both { tables, cron }) => (tables, cron),
+            };
         let cron = cron.as_deref().map(Cron::parse).transpose();
         Ok(Self {
             tables: Some(tables.unwrap_or_default()),
@@ -73,7 +74,9 @@ impl Step {
         match &self.trigger.tables {
             Some(tables) => tables.iter().collect(),
             None if self.starts_when_stale() => Vec::new(),
-            None => self.inputs.iter().map(|input| &input.table).filter(|table| !self.produces(table)).collect(),
+            None => {
+                self.inputs.iter().map(|input| &input.table).filter(|table| !self.produces(table)).collect()
+            }
         }
     }
 }

@@ -166,8 +166,10 @@ impl Config {
         for (name, entry) in self.section("collections").clone() {
             let locate = |key: &str| self.locate(&["collections", &name, key]);
             let (origin, entry) = (locate("connection"), entry.as_object().cloned().unwrap_or_default());
-            let lacking = || Error::project(format!("the collection `{name}` needs a `connection`")).at(&origin);
-            let connection = Settings::new(&entry, &["connection"], &locate)?.get::<String>("connection", "\"lake\"")?;
+            let lacking =
+                || Error::project(format!("the collection `{name}` needs a `connection`")).at(&origin);
+            let connection =
+                Settings::new(&entry, &["connection"], &locate)?.get::<String>("connection", "\"lake\"")?;
             let mut connection = connection.ok_or_else(lacking)?;
             if connection.ends_with(".yaml") || connection.ends_with(".yml") {
                 if self.connections.get(&name).is_ok() {
@@ -176,7 +178,9 @@ impl Config {
                 }
                 let settings = crate::dialects::read_connection(&self.path(&connection), &connection)?;
                 let file = Location::file(std::mem::replace(&mut connection, name.clone()));
-                self.connections.add(&name, &settings, &self.root, &|_| file.clone()).map_err(|error| error.at(&file))?;
+                self.connections
+                    .add(&name, &settings, &self.root, &|_| file.clone())
+                    .map_err(|error| error.at(&file))?;
             }
             self.connections.get(&connection).map_err(|error| error.at(&origin))?;
             self.collections.push((name, connection));

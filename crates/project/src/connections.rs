@@ -26,7 +26,8 @@ pub(crate) fn source(
     locate: &dyn Fn(&str) -> Location,
     origin: &Location,
 ) -> Result<Step> {
-    let settings = Settings::new(entry, &[&KEYS[..], &ReadOptions::KEYS, &["deliver", "trigger"]].concat(), locate)?;
+    let settings =
+        Settings::new(entry, &[&KEYS[..], &ReadOptions::KEYS, &["deliver", "trigger"]].concat(), locate)?;
     let locator = Locator::read(&settings)?;
     let connection =
         config.connections.get(&locator.connection).map_err(|error| error.at(&locate("connection")))?;

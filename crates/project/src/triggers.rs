@@ -25,7 +25,8 @@ fn mistakes(graph: &Graph) -> Vec<Problem> {
             .filter(|table| graph.producer(table).is_none() && graph.problems_of(table).next().is_none())
             .map(|table| graph.unknown_table(table).context("in `trigger`"));
         let endless = endless_round(graph, index).map(|path| {
-            let names = [index].into_iter().chain(path.into_iter().rev()).map(|step| graph.steps()[step].name());
+            let names =
+                [index].into_iter().chain(path.into_iter().rev()).map(|step| graph.steps()[step].name());
             Error::project(format!("these steps would start each other for ever: {}", joined(names, " → ")))
                 .hint("take one of the tables out of `trigger`")
         });

@@ -10,7 +10,11 @@ const SHORTEST: usize = 16;
 pub fn token() -> Result<String> {
     let token = match std::env::var(VARIABLE) {
         Ok(token) if token.len() >= SHORTEST && token.bytes().all(|byte| byte.is_ascii_graphic()) => token,
-        Ok(_) => return Err(Error::usage(format!("`{VARIABLE}` needs at least {SHORTEST} letters, digits or signs"))),
+        Ok(_) => {
+            return Err(Error::usage(format!(
+                "`{VARIABLE}` needs at least {SHORTEST} letters, digits or signs"
+            )));
+        }
         Err(_) => crate::random_text(32)?,
     };
     tablemill_engine::connect::mask::conceal(&token);
@@ -24,7 +28,8 @@ fn text(headers: &HeaderMap, name: HeaderName) -> Option<&str> {
 /// Why the request is refused, if it is. A tunnel may change the port, so any is accepted in `Host`.
 pub fn refusal(headers: &HeaderMap, token: &str) -> Option<(StatusCode, Error)> {
     let host = text(headers, header::HOST).unwrap_or_default();
-    let name = host.rsplit_once(':').filter(|(_, port)| port.parse::<u16>().is_ok()).map_or(host, |(name, _)| name);
+    let name =
+        host.rsplit_once(':').filter(|(_, port)| port.parse::<u16>().is_ok()).map_or(host, |(name, _)| name);
     // Another name means a page whose own domain has been pointed at this machine.
     if !["127.0.0.1", "localhost", "[::1]"].iter().any(|own| own.eq_ignore_ascii_case(name)) {
         return Some((StatusCode::FORBIDDEN, Error::usage("`Host` must be `127.0.0.1` or `localhost`")));
@@ -33,7 +38,8 @@ pub fn refusal(headers: &HeaderMap, token: &str) -> Option<(StatusCode, Error)> 
         return Some((StatusCode::FORBIDDEN, Error::usage("pages from another origin cannot call this API")));
     }
     let given = text(headers, header::AUTHORIZATION).and_then(|value| value.split_once(' '));
-    let given = given.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map_or("", |(_, given)| given);
+    let given =
+        given.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map_or("", |(_, given)| given);
     // Hashes compare in constant time.
     (blake3::hash(given.as_bytes()) != blake3::hash(token.as_bytes())).then(|| {
         let hint = "send `Authorization: Bearer TOKEN`, with the token from `serve.json` in the store";

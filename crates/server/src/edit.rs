@@ -19,7 +19,10 @@ fn inside(config: &Config, relative: &str) -> Result<PathBuf> {
         Error::usage(format!("`{}` is not a path inside the project", relative.escape_debug()))
             .hint("write it like `tables/sales/daily.sql`, with no `..`, no hidden folder and no link that leads out")
     };
-    if relative.split('/').any(|name| name.is_empty() || name.starts_with('.') || name.contains(char::is_control)) {
+    if relative
+        .split('/')
+        .any(|name| name.is_empty() || name.starts_with('.') || name.contains(char::is_control))
+    {
         return Err(outside());
     }
     let (root, store) = (fs_err::canonicalize(&config.root)?, fs_err::canonicalize(&config.store.path)?);
@@ -39,7 +42,10 @@ fn inside(config: &Config, relative: &str) -> Result<PathBuf> {
 
 fn code_file(config: &Config, relative: &str) -> Result<PathBuf> {
     let path = inside(config, relative)?;
-    match path.extension().is_some_and(|ending| ["sql", "py", "r"].iter().any(|code| ending.eq_ignore_ascii_case(code))) {
+    match path
+        .extension()
+        .is_some_and(|ending| ["sql", "py", "r"].iter().any(|code| ending.eq_ignore_ascii_case(code)))
+    {
         true => Ok(path),
         false => Err(Error::usage(format!("`{relative}` is not a `.sql`, `.py` or `.R` file"))),
     }
@@ -68,7 +74,8 @@ fn write(path: &Path, text: &str) -> Result<()> {
 pub fn configure(config: &Config, overrides: &Overrides, entries: &[(&str, String, Value)]) -> Result<()> {
     let (_editing, path) = (locked(&EDITING), inside(config, FILE)?);
     let text = if path.exists() { fs_err::read_to_string(&path)? } else { String::new() };
-    let mut document: DocumentMut = text.parse().map_err(|_| Error::project(format!("`{FILE}` is not valid TOML")))?;
+    let mut document: DocumentMut =
+        text.parse().map_err(|_| Error::project(format!("`{FILE}` is not valid TOML")))?;
     for (section, name, settings) in entries {
         let mut headless = Table::new();
         headless.set_implicit(true);
@@ -82,7 +89,8 @@ pub fn configure(config: &Config, overrides: &Overrides, entries: &[(&str, Strin
         section.insert(name, table.into());
     }
     let text = document.to_string();
-    Config::parse(config.root.clone(), text.clone(), overrides).map_err(|error| error.context("nothing was changed"))?;
+    Config::parse(config.root.clone(), text.clone(), overrides)
+        .map_err(|error| error.context("nothing was changed"))?;
     write(&path, &text)
 }
 
@@ -91,7 +99,9 @@ fn toml(value: &Value) -> Result<toml_edit::Value> {
         Value::String(text) => text.into(),
         Value::Bool(flag) => (*flag).into(),
         Value::Number(number) => number.as_i64().map_or_else(|| number.to_string().into(), Into::into),
-        Value::Object(fields) => fields.iter().map(|(key, value)| Ok((key, toml(value)?))).collect::<Result<_>>()?,
+        Value::Object(fields) => {
+            fields.iter().map(|(key, value)| Ok((key, toml(value)?))).collect::<Result<_>>()?
+        }
         Value::Null | Value::Array(_) => return Err(Error::usage("a setting cannot be null or a list")),
     })
 }

@@ -57,8 +57,12 @@ impl Reporter for Events {
                 Event::Note(text) => json!({ "type": "note", "text": text }),
                 Event::Selected(steps) => json!({ "type": "run_started", "run": *run, "steps": steps }),
                 Event::Started(step) => json!({ "type": "step_started", "run": *run, "step": step }),
-                Event::Printed { source, text } => json!({ "type": "log", "run": *run, "step": source, "text": text }),
-                Event::Finished(step) => json!({ "type": "step_finished", "run": *run, "step": step.name, "report": step }),
+                Event::Printed { source, text } => {
+                    json!({ "type": "log", "run": *run, "step": source, "text": text })
+                }
+                Event::Finished(step) => {
+                    json!({ "type": "step_finished", "run": *run, "step": step.name, "report": step })
+                }
                 Event::Delivered(delivery) => json!({ "type": "delivery", "run": *run, "report": delivery }),
             }
         });

@@ -25,21 +25,32 @@ static QUERIES: Semaphore = Semaphore::const_new(4);
 
 type Pairs = Query<Vec<(String, String)>>;
 
-pub(crate) async fn serve(service: Arc<Service>, listener: std::net::TcpListener, token: String) -> Result<()> {
+pub(crate) async fn serve(
+    service: Arc<Service>,
+    listener: std::net::TcpListener,
+    token: String,
+) -> Result<()> {
     let mut router = Router::new()
         .route("/api/events", get(events))
         .route("/api/openapi.json", get(async || Json(openapi::document())));
     for operation in operations::ALL.iter() {
         let method = MethodFilter::try_from(operation.method.clone()).map_err(Error::internal)?;
-        let handler = move |State(service): State<Arc<Service>>, path: RawPathParams, query: Pairs, body: Bytes| async move {
+        let handler = move |State(service): State<Arc<Service>>,
+                            path: RawPathParams,
+                            query: Pairs,
+                            body: Bytes| async move {
             let _turn = if operation.name == "query" { QUERIES.acquire().await.ok() } else { None };
             let outcome = async { operation.call(service, arguments(operation, &path, query, &body)?).await };
-            outcome.await.map_or_else(|error| refuse(status_of(&error), error), |answer| Json(answer).into_response())
+            outcome
+                .await
+                .map_or_else(|error| refuse(status_of(&error), error), |answer| Json(answer).into_response())
         };
         router = router.route(&format!("/api{}", operation.path), on(method, handler));
     }
-    let unknown = async || refuse(StatusCode::NOT_FOUND, Error::usage("unknown route").hint("see `/api/openapi.json`"));
-    let router = router.fallback(unknown).layer(from_fn_with_state(Arc::new(token), guard)).with_state(service);
+    let unknown =
+        async || refuse(StatusCode::NOT_FOUND, Error::usage("unknown route").hint("see `/api/openapi.json`"));
+    let router =
+        router.fallback(unknown).layer(from_fn_with_state(Arc::new(token), guard)).with_state(service);
     listener.set_nonblocking(true)?;
     Ok(axum::serve(tokio::net::TcpListener::from_std(listener)?, router).await?)
 }
@@ -49,7 +60,8 @@ async fn guard(State(token): State<Arc<String>>, request: Request, next: Next) -
         Some((status, error)) => refuse(status, error),
         None => next.run(request).await,
     };
-    let challenge = (response.status() == StatusCode::UNAUTHORIZED).then_some((header::WWW_AUTHENTICATE, "Bearer"));
+    let challenge =
+        (response.status() == StatusCode::UNAUTHORIZED).then_some((header::WWW_AUTHENTICATE, "Bearer"));
     let always = [(header::CACHE_CONTROL, "no-store"), (header::X_CONTENT_TYPE_OPTIONS, "nosniff")];
     for (name, value) in always.into_iter().chain(challenge) {
         response.headers_mut().insert(name, HeaderValue::from_static(value));
@@ -71,10 +83,16 @@ fn status_of(error: &Error) -> StatusCode {
 }
 
 /// From the body, the query string and the path.
-fn arguments(operation: &Operation, path: &RawPathParams, Query(query): Pairs, body: &[u8]) -> Result<Map<String, Value>> {
+fn arguments(
+    operation: &Operation,
+    path: &RawPathParams,
+    Query(query): Pairs,
+    body: &[u8],
+) -> Result<Map<String, Value>> {
     let mut arguments: Map<String, Value> = match body.is_empty() {
         true => Map::new(),
-        false => serde_json::from_slice(body).map_err(|error| Error::usage(format!("the body is no JSON object: {error}")))?,
+        false => serde_json::from_slice(body)
+            .map_err(|error| Error::usage(format!("the body is no JSON object: {error}")))?,
     };
     for (name, text) in query.iter().map(|(name, text)| (name.as_str(), text.as_str())).chain(path) {
         let kind = &operation.schema["properties"][name]["type"];
@@ -91,11 +109,16 @@ fn arguments(operation: &Operation, path: &RawPathParams, Query(query): Pairs, b
 }
 
 async fn events(State(service): State<Arc<Service>>) -> impl IntoResponse {
-    let live = futures_util::stream::unfold(service.events.listen(), async |mut listener| match listener.recv().await {
-        Ok(event) => Some((event, listener)),
-        Err(RecvError::Lagged(missed)) => Some((Arc::new(json!({ "type": "lagged", "missed": missed })), listener)),
-        Err(RecvError::Closed) => None,
+    let live = futures_util::stream::unfold(service.events.listen(), async |mut listener| {
+        match listener.recv().await {
+            Ok(event) => Some((event, listener)),
+            Err(RecvError::Lagged(missed)) => {
+                Some((Arc::new(json!({ "type": "lagged", "missed": missed })), listener))
+            }
+            Err(RecvError::Closed) => None,
+        }
     });
     let all = futures_util::stream::iter([Arc::new(json!({ "type": "ready" }))]).chain(live);
-    Sse::new(all.map(|event| Ok::<_, Infallible>(Event::default().data(event.to_string())))).keep_alive(KeepAlive::default())
+    Sse::new(all.map(|event| Ok::<_, Infallible>(Event::default().data(event.to_string()))))
+        .keep_alive(KeepAlive::default())
 }

@@ -95,7 +95,8 @@ pub fn serve(
             .hint(format!("`{}` has the address and the process", store.join(ADDRESS_FILE).display()))
     })?;
     let listener = std::net::TcpListener::bind(("127.0.0.1", options.port)).map_err(|error| {
-        Error::system(format!("cannot listen on port {}: {error}", options.port)).hint("`--port 0` picks a free one")
+        Error::system(format!("cannot listen on port {}: {error}", options.port))
+            .hint("`--port 0` picks a free one")
     })?;
     let (port, token) = (listener.local_addr()?.port(), access::token()?);
     let address = Address { url: format!("http://127.0.0.1:{port}"), token, pid: std::process::id() };
@@ -127,9 +128,16 @@ impl Service {
     }
 
     /// Runs `front` on this thread and the runner on another, until `front` ends or `limit` is cancelled.
-    fn run(&self, watched: Option<runner::Watched>, limit: &Limit, front: impl Future<Output = Result<()>>) -> Result<()> {
-        let runtime =
-            tokio::runtime::Builder::new_current_thread().enable_all().thread_stack_size(STACK_BYTES).build()?;
+    fn run(
+        &self,
+        watched: Option<runner::Watched>,
+        limit: &Limit,
+        front: impl Future<Output = Result<()>>,
+    ) -> Result<()> {
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .thread_stack_size(STACK_BYTES)
+            .build()?;
         std::thread::scope(|scope| {
             let thread = std::thread::Builder::new().stack_size(STACK_BYTES);
             let worker = thread.spawn_scoped(scope, || self.runner.work(self, watched))?;
@@ -140,12 +148,17 @@ impl Service {
                 Ok(())
             };
             let outcome = runtime.block_on(async {
-                futures_util::future::select(std::pin::pin!(front), std::pin::pin!(cancelled)).await.factor_first().0
+                futures_util::future::select(std::pin::pin!(front), std::pin::pin!(cancelled))
+                    .await
+                    .factor_first()
+                    .0
             });
             self.runner.stop();
             // Reading standard input cannot be interrupted, so that thread is not waited for.
             runtime.shutdown_background();
-            outcome.and(worker.join().unwrap_or_else(|_| Err(Error::internal("the runner's thread ended early"))))
+            outcome.and(
+                worker.join().unwrap_or_else(|_| Err(Error::internal("the runner's thread ended early"))),
+            )
         })
     }
 }

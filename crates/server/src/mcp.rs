@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, CallToolResult, Implementation, ListToolsResult, PaginatedRequestParams,
-    ServerCapabilities, ServerConfig, Tool, ToolAnnotations,
+    CallToolRequestParams, CallToolResponse, CallToolResult, Implementation, ListToolsResult,
+    PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool, ToolAnnotations,
 };
 use rmcp::service::{RequestContext, ServerInitializeError};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
@@ -60,7 +60,10 @@ impl ServerHandler for Tools {
         let call = operation.call(self.0.clone(), request.arguments.unwrap_or_default());
         let outcome = context.ct.run_until_cancelled(call).await.unwrap_or_else(|| Err(Error::interrupted()));
         Ok(match outcome {
-            Ok(report) if operation.name == "run" && !["succeeded", "queued"].iter().any(|fine| report["status"] == *fine) => {
+            Ok(report)
+                if operation.name == "run"
+                    && !["succeeded", "queued"].iter().any(|fine| report["status"] == *fine) =>
+            {
                 CallToolResult::structured_error(report)
             }
             Ok(answer) => CallToolResult::structured(answer),

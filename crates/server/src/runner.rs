@@ -7,7 +7,9 @@ use std::time::{Duration, Instant};
 
 use serde::Serialize;
 use tablemill_engine::connect::mask;
-use tablemill_engine::{Circumstances, Failing, Round, RunOptions, RunReport, RunStatus, Triggers, Warm, Workspace, guarded};
+use tablemill_engine::{
+    Circumstances, Failing, Round, RunOptions, RunReport, RunStatus, Triggers, Warm, Workspace, guarded,
+};
 use tablemill_model::{Error, Limit, Result, locked};
 use tablemill_store::{MAIN, Store};
 
@@ -187,7 +189,8 @@ impl Runner {
                 }
                 continue;
             }
-            let run = request.as_ref().map_or_else(|| crate::random_text(8), |request| Ok(request.run.clone()))?;
+            let run =
+                request.as_ref().map_or_else(|| crate::random_text(8), |request| Ok(request.run.clone()))?;
             let limit = Limit::default();
             state.current = Some((run.clone(), limit.clone()));
             drop(state);
@@ -202,8 +205,10 @@ impl Runner {
             } else if let Some(watched) = &mut watched {
                 let problems = watched.round(service, run, open);
                 let is_news = self.change(|state| {
-                    (state.current, state.failing, state.rounds) = (None, watched.triggers.failing(), state.rounds + 1);
-                    !limit.is_cancelled() && std::mem::replace(&mut state.problems, problems.clone()) != problems
+                    (state.current, state.failing, state.rounds) =
+                        (None, watched.triggers.failing(), state.rounds + 1);
+                    !limit.is_cancelled()
+                        && std::mem::replace(&mut state.problems, problems.clone()) != problems
                 });
                 if is_news {
                     service.events.problems(&problems);
@@ -217,7 +222,8 @@ impl Watched {
     /// How long until a round is called for, or until the next glance.
     fn wait(&mut self, service: &Service) -> Duration {
         // A catalog that cannot be read fails the next poll, which says why.
-        let main = self.store.branches().ok().and_then(|all| all.into_iter().find(|branch| branch.name == MAIN));
+        let main =
+            self.store.branches().ok().and_then(|all| all.into_iter().find(|branch| branch.name == MAIN));
         let head = main.map_or_else(|| self.head.clone(), |main| main.commit);
         if head != self.told {
             service.events.send(|| serde_json::json!({ "type": "commit", "commit": head }));
@@ -234,7 +240,8 @@ impl Watched {
     fn round(&mut self, service: &Service, run: String, open: impl Fn() -> Result<Workspace>) -> Vec<Error> {
         let started = Instant::now();
         let polls = started >= self.next_poll;
-        let circumstances = Circumstances { run, polls, unsettled: self.watch.begin(polls || self.is_waiting) };
+        let circumstances =
+            Circumstances { run, polls, unsettled: self.watch.begin(polls || self.is_waiting) };
         let outcome = guarded(|| self.triggers.round(&open()?, circumstances));
         let is_whole = outcome.is_ok();
         let mut round = outcome.unwrap_or_else(|error| Round {

@@ -79,13 +79,15 @@ impl Watch {
         let seen = Arc::new(Mutex::new(Seen::default()));
         let (shared, own) = (seen.clone(), store.to_owned());
         let handler = move |event: notify::Result<Event>| {
-            let event = event.unwrap_or_else(|_| Event::new(EventKind::Other).set_flag(notify::event::Flag::Rescan));
+            let event =
+                event.unwrap_or_else(|_| Event::new(EventKind::Other).set_flag(notify::event::Flag::Rescan));
             if event.paths.is_empty() || !event.paths.iter().all(|path| path.starts_with(&own)) {
                 locked(&shared).note(event, Instant::now());
                 wake();
             }
         };
-        let kinds = notify::Config::default().with_event_kinds(EventKindMask::CORE | EventKindMask::ACCESS_CLOSE);
+        let kinds =
+            notify::Config::default().with_event_kinds(EventKindMask::CORE | EventKindMask::ACCESS_CLOSE);
         let watcher = RecommendedWatcher::new(handler, kinds).map_err(unwatchable)?;
         Ok(Self { root: root.to_owned(), store: store.to_owned(), watcher, folders: HashMap::new(), seen })
     }
@@ -94,7 +96,8 @@ impl Watch {
     pub fn cover(&mut self, paths: &BTreeSet<PathBuf>) -> Result<bool> {
         let is_own = |folder: &PathBuf| {
             let name = folder.file_name().unwrap_or_default().to_string_lossy();
-            let is_foreign = name.starts_with('.') || name == "node_modules" || folder.join("pyvenv.cfg").exists();
+            let is_foreign =
+                name.starts_with('.') || name == "node_modules" || folder.join("pyvenv.cfg").exists();
             folder.is_dir() && !is_foreign && *folder != self.store
         };
         let tops = fs_err::read_dir(&self.root)?.flatten().map(|entry| entry.path()).filter(is_own);
@@ -109,7 +112,13 @@ impl Watch {
         }
         wanted.insert(self.root.clone(), RecursiveMode::NonRecursive);
         // The system forgets a folder that is removed, though another may take its name.
-        let alive: HashSet<PathBuf> = self.watcher.watched_paths().map_err(unwatchable)?.iter().map(|watched| watched.path.clone()).collect();
+        let alive: HashSet<PathBuf> = self
+            .watcher
+            .watched_paths()
+            .map_err(unwatchable)?
+            .iter()
+            .map(|watched| watched.path.clone())
+            .collect();
         self.folders.retain(|folder, mode| {
             let stays = wanted.get(folder) == Some(mode) && alive.contains(folder);
             let _ = (!stays).then(|| self.watcher.unwatch(folder));
@@ -153,7 +162,8 @@ impl Watch {
 fn open_for_writing() -> Vec<PathBuf> {
     let entries = |folder: PathBuf| folder.read_dir().into_iter().flatten().flatten();
     let is_process = |entry: &std::fs::DirEntry| entry.file_name().to_string_lossy().parse::<u32>().is_ok();
-    let descriptors = entries("/proc".into()).filter(is_process).flat_map(|process| entries(process.path().join("fd")));
+    let descriptors =
+        entries("/proc".into()).filter(is_process).flat_map(|process| entries(process.path().join("fd")));
     descriptors
         .filter(|link| link.metadata().is_ok_and(|link| link.permissions().mode() & 0o200 != 0))
         .filter_map(|link| link.path().read_link().ok())

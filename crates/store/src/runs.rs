@@ -56,7 +56,12 @@ impl Store {
     }
 
     /// An `id` that is given again starts a killed run over.
-    pub fn start_run_as(&self, _turn: &WriteLock, branch: &str, id: Option<&str>) -> Result<(String, RunLog)> {
+    pub fn start_run_as(
+        &self,
+        _turn: &WriteLock,
+        branch: &str,
+        id: Option<&str>,
+    ) -> Result<(String, RunLog)> {
         let id = id.map_or_else(new_id, str::to_owned);
         let sql = "insert or replace into runs (id, branch, started) values (?, ?, ?)";
         self.with(|catalog| catalog.run(sql, params![id, branch, now()]))?;

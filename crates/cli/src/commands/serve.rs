@@ -48,7 +48,13 @@ fn duration(text: &str) -> Result<Duration, &'static str> {
 impl QueryArgs {
     fn limits(&self) -> QueryLimits {
         let memory = u64::from(self.query_memory) * 1_000_000;
-        QueryLimits { time: self.query_time, memory, disk: 4 * memory, rows: self.query_rows as usize, bytes: 32_000_000 }
+        QueryLimits {
+            time: self.query_time,
+            memory,
+            disk: 4 * memory,
+            rows: self.query_rows as usize,
+            bytes: 32_000_000,
+        }
     }
 }
 
@@ -72,10 +78,14 @@ pub fn site(cli: &Cli, overrides: &Overrides, host: &Host, progress: &Arc<Progre
 }
 
 pub fn serve(site: Site, arguments: &ServeArgs, limit: &Limit, json: bool) -> Result<()> {
-    let options = ServeOptions { port: arguments.port, poll: arguments.poll, queries: arguments.queries.limits() };
+    let options =
+        ServeOptions { port: arguments.port, poll: arguments.poll, queries: arguments.queries.limits() };
     let root = site.folder.clone();
     tablemill_server::serve(site, &options, limit, |address, file| {
-        err(&format!("Serving; the API's token is in {}\n", file.strip_prefix(root).unwrap_or(file).display()));
+        err(&format!(
+            "Serving; the API's token is in {}\n",
+            file.strip_prefix(root).unwrap_or(file).display()
+        ));
         out(&format!("{}\n", if json { serde_json::to_string(address)? } else { address.url.clone() }))
     })
 }

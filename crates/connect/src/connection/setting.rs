@@ -68,9 +68,11 @@ pub fn refuse_written_secrets(settings: &Map<String, Value>) -> Result<()> {
     let has_secret = |url: url::Url| {
         url.password().is_some() || url.query_pairs().any(|(name, _)| name == "sig" || is_confidential(&name))
     };
-    let written = flattened(settings).into_iter().filter(|(_, value)| !is_reference(value)).find(|(key, value)| {
-        is_confidential(key) || value.as_str().is_some_and(|text| url::Url::parse(text).is_ok_and(has_secret))
-    });
+    let written =
+        flattened(settings).into_iter().filter(|(_, value)| !is_reference(value)).find(|(key, value)| {
+            is_confidential(key)
+                || value.as_str().is_some_and(|text| url::Url::parse(text).is_ok_and(has_secret))
+        });
     written.map_or(Ok(()), |(key, _)| {
         Err(Error::usage(format!("`{key}` holds a secret, so it must be given by reference"))
             .hint(r#"write {"env": "VARIABLE"}, {"file": "PATH"} or {"secret": "NAME"} in its place"#))

@@ -228,8 +228,9 @@ impl Table for Files<'_> {
             mark: &load.mark,
             bytes: load.rows.bytes()?,
             fill: &mut |sink| {
- let sink = &mut Counting { sink, bytes: &mut written };
- encode::encode(&load.rows, format, is_gzipped(&name), sink, self.services) },
+                let sink = &mut Counting { sink, bytes: &mut written };
+                encode::encode(&load.rows, format, is_gzipped(&name), sink, self.services)
+            },
             before_showing: &|| if load.append { Ok(()) } else { self.clear(&name) },
         })?;
         self.written = Some(written);

@@ -66,7 +66,12 @@ impl Cloud {
         let name = meta.location.as_ref().strip_prefix(self.root.as_ref()).unwrap_or_default();
         // A listing leaves out the quotes that a header has.
         let tag = meta.e_tag.map_or_else(|| meta.last_modified.to_string(), |tag| tag.replace('"', ""));
-        Object { name: name.trim_start_matches('/').to_owned(), bytes: meta.size, tag, modified: meta.last_modified.timestamp_micros() }
+        Object {
+            name: name.trim_start_matches('/').to_owned(),
+            bytes: meta.size,
+            tag,
+            modified: meta.last_modified.timestamp_micros(),
+        }
     }
 
     async fn download_chunk(&self, object: &Object, to: &PathBuf, start: u64) -> Result<()> {

@@ -43,7 +43,12 @@ impl Local {
             outcome => outcome?,
         };
         let tag = format!("{}-{}-{}.{}", file.ino(), file.len(), file.ctime(), file.ctime_nsec());
-        Ok(file.is_file().then(|| Object { name: name.to_owned(), bytes: file.len(), tag, modified: file.mtime() * 1_000_000 + file.mtime_nsec() / 1000 }))
+        Ok(file.is_file().then(|| Object {
+            name: name.to_owned(),
+            bytes: file.len(),
+            tag,
+            modified: file.mtime() * 1_000_000 + file.mtime_nsec() / 1000,
+        }))
     }
 
     fn write(&self, put: Put, draft: &Path, path: &Path) -> Result<()> {

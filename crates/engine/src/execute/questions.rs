@@ -14,7 +14,10 @@ use crate::worker::Handed;
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Question {
     /// Versions of the input with this alias.
-    Versions { input: String, span: String },
+    Versions {
+        input: String,
+        span: String,
+    },
     Fetch(Fetch),
     Run,
 }
@@ -60,8 +63,10 @@ fn versions(job: &Job, alias: &str, span: &Span, limit: &Limit) -> Result<Vec<Ha
     let mut handed = Vec::new();
     for id in span.choose(&history, read).map_err(|error| error.context(format!("`{table}`")))? {
         let version = id.map(|id| context.store.version(id)).transpose();
-        let version = version.map_err(|error| error.of_kind(Kind::Step).context(format!("cannot read `{table}`")))?;
-        let contents = version.map(|version| version.contents).filter(|contents| contents.shape != Shape::Nothing);
+        let version =
+            version.map_err(|error| error.of_kind(Kind::Step).context(format!("cannot read `{table}`")))?;
+        let contents =
+            version.map(|version| version.contents).filter(|contents| contents.shape != Shape::Nothing);
         if contents.is_some() || span.is_padded() {
             handed.push(Handed::new(context, table, contents, form, limit)?);
         }

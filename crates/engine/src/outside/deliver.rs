@@ -108,7 +108,8 @@ pub(crate) fn publish<'a>(
 impl RunReport {
     /// Tries what is owed or, if not `now`, only lists it.
     pub(crate) fn deliver(&mut self, context: &Context, graph: &Graph, turn: &WriteLock, now: bool) {
-        let is_resting = |owed: &Owed| context.gate.as_ref().is_some_and(|gate| gate.resting.contains(&owed.target));
+        let is_resting =
+            |owed: &Owed| context.gate.as_ref().is_some_and(|gate| gate.resting.contains(&owed.target));
         match carry_out(context, graph, turn, |owed| now && !is_resting(owed)) {
             Ok(reports) => self.deliveries = reports,
             Err(error) => self.add_error(error),
@@ -150,9 +151,16 @@ fn promises(
 }
 
 /// Whether a step has a target that has not been promised its published table.
-pub(crate) fn has_new_target(context: &Context, graph: &Graph, step: &Step, published: &Snapshot) -> Result<bool> {
-    let versions = step.tables().filter_map(|table| Some((table.clone(), published.live(table)?.version.clone())));
-    Ok(!promises(context, graph, versions, &Occasion { time: jiff::Timestamp::UNIX_EPOCH, run: "" })?.is_empty())
+pub(crate) fn has_new_target(
+    context: &Context,
+    graph: &Graph,
+    step: &Step,
+    published: &Snapshot,
+) -> Result<bool> {
+    let versions =
+        step.tables().filter_map(|table| Some((table.clone(), published.live(table)?.version.clone())));
+    Ok(!promises(context, graph, versions, &Occasion { time: jiff::Timestamp::UNIX_EPOCH, run: "" })?
+        .is_empty())
 }
 
 /// What is owed in this environment.
@@ -193,7 +201,13 @@ fn attempt(context: &Context, graph: &Graph, turn: &WriteLock, owed: &Owed) -> D
     });
     match sent.and_then(|sent| context.store.settle_delivery(turn, &owed.id).map(|()| sent)) {
         Ok(Sent { action, rows, bytes }) => {
-            report = DeliveryReport { status: DeliveryStatus::Delivered, action: Some(action), rows, bytes, ..report }
+            report = DeliveryReport {
+                status: DeliveryStatus::Delivered,
+                action: Some(action),
+                rows,
+                bytes,
+                ..report
+            }
         }
         Err(_) if context.limit().is_cancelled() => return report,
         Err(error) => {
@@ -231,10 +245,13 @@ struct Sent {
 fn send(context: &Context, version: &str, locator: &Locator, overwrite: bool) -> Result<Sent> {
     let version = context.store.version(version)?;
     // One file goes as it is. It carries no mark, so it needs leave to replace whatever has its name.
-    if let (Shape::Files, [file], Address::Path(path), true) = (version.shape, &version.blobs[..], &locator.address, overwrite) {
+    if let (Shape::Files, [file], Address::Path(path), true) =
+        (version.shape, &version.blobs[..], &locator.address, overwrite)
+    {
         let connection = context.workspace.config.connections.get(&locator.connection)?;
         context.store.fetch([(file.path.as_str(), file.bytes)].into_iter())?;
-        let upload = Storage::open(connection, context.limit()).and_then(|to| to.upload(&context.store.path(&file.path), path));
+        let upload = Storage::open(connection, context.limit())
+            .and_then(|to| to.upload(&context.store.path(&file.path), path));
         upload.map_err(|error| connection.explain(error))?;
         return Ok(Sent { action: Delivered::Replaced, rows: None, bytes: Some(file.bytes) });
     }

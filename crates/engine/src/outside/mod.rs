@@ -8,8 +8,8 @@ mod leaks;
 use std::path::PathBuf;
 
 pub(crate) use bucket::Bucket;
-pub(crate) use deliver::{has_new_target, owed_here, publish};
 pub use deliver::{DeliveryReport, DeliveryStatus};
+pub(crate) use deliver::{has_new_target, owed_here, publish};
 pub(crate) use leaks::refuse_secrets;
 use serde_json::Value;
 use tablemill_connect::{Finding, Services, Table};

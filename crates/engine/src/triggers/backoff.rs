@@ -25,7 +25,8 @@ impl<K> Default for Backoff<K> {
 
 impl<K: Eq + Hash> Backoff<K> {
     pub fn failed(&mut self, key: K, given: String, now: Instant) {
-        let earlier = self.0.get(&key).filter(|failure| failure.given == given).map_or(0, |failure| failure.attempts);
+        let earlier =
+            self.0.get(&key).filter(|failure| failure.given == given).map_or(0, |failure| failure.attempts);
         let wait = FIRST_WAIT.saturating_mul(1 << earlier.min(16)).min(LONGEST_WAIT);
         self.0.insert(key, Failure { given, attempts: earlier + 1, retry: Some(now + wait) });
     }
@@ -35,7 +36,9 @@ impl<K: Eq + Hash> Backoff<K> {
     }
 
     pub fn is_resting(&self, key: &K, given: impl FnOnce() -> String, now: Instant) -> bool {
-        self.0.get(key).is_some_and(|failure| failure.retry.is_none_or(|retry| now < retry) && failure.given == given())
+        self.0
+            .get(key)
+            .is_some_and(|failure| failure.retry.is_none_or(|retry| now < retry) && failure.given == given())
     }
 
     /// The first retry after `now`.

@@ -42,14 +42,19 @@ impl Gate {
     /// Builds a step if it may start. What it made of files that changed meanwhile is not published.
     pub fn build(&self, run: &Run, index: usize) -> Finished {
         let step = &run.graph.steps()[index];
-        let has_failed = |other: &usize| run.outcome(*other).is_some_and(|done| !done.report.status.succeeded());
+        let has_failed =
+            |other: &usize| run.outcome(*other).is_some_and(|done| !done.report.status.succeeded());
         let versions = Versions { published: run.published, staged: &|table| run.staged(table) };
         if !self.admits(step, &versions) && !run.graph.upstream(index).iter().any(has_failed) {
             return run.as_published(step);
         }
         let finished = crate::build::build(run, index);
         let is_source = matches!(step.body, Body::Source(_) | Body::Load(_) | Body::External(_));
-        if is_source && self.is_unsettled(&run.context.workspace.config, step) { run.as_published(step) } else { finished }
+        if is_source && self.is_unsettled(&run.context.workspace.config, step) {
+            run.as_published(step)
+        } else {
+            finished
+        }
     }
 
     /// Whether the step may start. As in any run, it then does nothing if it is fresh.
@@ -64,11 +69,11 @@ impl Gate {
 
     fn is_triggered(&self, step: &Step, versions: &Versions) -> bool {
         let recipe = published_build(step, versions.published).map(|build| &build.recipe);
-        let is_news = |(table, version)| recipe.and_then(|recipe| recipe.marks.versions.get(table)) != Some(version);
-        let late = recipe.iter().filter(|_| step.trigger.tables.is_none()).flat_map(|recipe| &recipe.observed);
-        let has_moved = |(fact, read): &(Fact, String)| {
-            matches!(fact, Fact::Input(table) if versions.current(table).is_some_and(|now| now != *read))
-        };
+        let is_news =
+            |(table, version)| recipe.and_then(|recipe| recipe.marks.versions.get(table)) != Some(version);
+        let late =
+            recipe.iter().filter(|_| step.trigger.tables.is_none()).flat_map(|recipe| &recipe.observed);
+        let has_moved = |(fact, read): &(Fact, String)| matches!(fact, Fact::Input(table) if versions.current(table).is_some_and(|now| now != *read));
         marks(step, versions, self.now).versions.iter().any(is_news)
             || late.into_iter().any(has_moved)
             || self.tick(step, versions).is_some_and(|tick| tick <= self.now.as_second())
@@ -77,7 +82,8 @@ impl Gate {
     /// The first tick of its schedule that no build has answered.
     pub(super) fn tick(&self, step: &Step, versions: &Versions) -> Option<i64> {
         let cron = step.trigger.cron.as_ref()?;
-        let marked = published_build(step, versions.published).and_then(|build| build.recipe.marks.tick.as_ref());
+        let marked =
+            published_build(step, versions.published).and_then(|build| build.recipe.marks.tick.as_ref());
         let known = marked.into_iter().chain(self.first_ticks.get(step.name()));
         known.filter(|(schedule, _)| *schedule == cron.text).map(|(_, tick)| *tick).max()
     }

@@ -8,8 +8,8 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use backoff::Backoff;
-use gate::{FirstTicks, local_paths, local_place};
 pub use gate::Unsettled;
+use gate::{FirstTicks, local_paths, local_place};
 pub(crate) use gate::{Gate, marks};
 use jiff::Timestamp;
 use serde::Serialize;
@@ -66,7 +66,9 @@ pub struct Failing {
 
 impl Triggers {
     pub fn failing(&self) -> Vec<Failing> {
-        let time = |retry: Instant| Timestamp::now().checked_add(retry.saturating_duration_since(Instant::now())).ok();
+        let time = |retry: Instant| {
+            Timestamp::now().checked_add(retry.saturating_duration_since(Instant::now())).ok()
+        };
         let failures = self.steps.0.iter().map(|(step, failure)| Failing {
             step: step.clone(),
             attempts: failure.attempts,
@@ -81,12 +83,21 @@ impl Triggers {
         let mut context = Context::new(workspace, workspace.store.scratch(&turn)?);
         let published = workspace.snapshot(None)?;
         let graph = context.load_project(&published)?;
-        let owed: BTreeSet<String> = outside::owed_here(&context)?.into_iter().map(|owed| owed.target).collect();
+        let owed: BTreeSet<String> =
+            outside::owed_here(&context)?.into_iter().map(|owed| owed.target).collect();
         let settings = || settings_of(workspace);
         self.targets.0.retain(|target, _| owed.contains(target));
-        let resting: BTreeSet<String> =
-            owed.iter().filter(|target| self.targets.is_resting(target, settings, started)).cloned().collect();
-        let gate = Gate { now, resting, first_ticks: first_ticks(workspace, &graph, now)?, unsettled: circumstances.unsettled };
+        let resting: BTreeSet<String> = owed
+            .iter()
+            .filter(|target| self.targets.is_resting(target, settings, started))
+            .cloned()
+            .collect();
+        let gate = Gate {
+            now,
+            resting,
+            first_ticks: first_ticks(workspace, &graph, now)?,
+            unsettled: circumstances.unsettled,
+        };
         let everything = crate::run::select(&graph, &published, &Selection::default());
         let Selected { broken, errors, .. } = everything?;
         let mut round = Round {
@@ -98,7 +109,8 @@ impl Triggers {
         let survey = Survey { context: &context, graph: &graph, published: &published, gate: &gate };
         let steps = self.choose(&survey, &broken, circumstances.polls, &mut round)?;
         let ticks = graph.steps().iter().filter_map(|step| gate.tick(step, &survey.versions()));
-        let tick = ticks.filter_map(|tick| Timestamp::from_second(tick).ok()).filter(|tick| *tick > now).min();
+        let tick =
+            ticks.filter_map(|tick| Timestamp::from_second(tick).ok()).filter(|tick| *tick > now).min();
 
         let mut retire = retired(&graph, &published, &Selection::default());
         // A file that is being saved has no steps in it for a moment.
@@ -117,24 +129,39 @@ impl Triggers {
                 retire,
                 started: (started, now),
             };
-            let options = RunOptions { keep_going: true, id: Some(circumstances.run), ..RunOptions::default() };
+            let options =
+                RunOptions { keep_going: true, id: Some(circumstances.run), ..RunOptions::default() };
             let report = workspace.run_prepared(&turn, prepared, &options)?;
             self.learn(&context, &graph, &report)?;
             round.report = Some(report);
         }
-        let tick = tick.map(|tick| started + Duration::try_from(tick.duration_since(now)).unwrap_or_default());
+        let tick =
+            tick.map(|tick| started + Duration::try_from(tick.duration_since(now)).unwrap_or_default());
         round.next = [tick, self.steps.next(started), self.targets.next(started)].into_iter().flatten().min();
         Ok(round)
     }
 
     /// The steps that are due, and those that may be once the others have run.
-    fn choose(&mut self, survey: &Survey, broken: &BTreeSet<usize>, polls: bool, round: &mut Round) -> Result<BTreeSet<usize>> {
+    fn choose(
+        &mut self,
+        survey: &Survey,
+        broken: &BTreeSet<usize>,
+        polls: bool,
+        round: &mut Round,
+    ) -> Result<BTreeSet<usize>> {
         let Survey { context, graph, published, gate } = *survey;
         let (config, now) = (&context.workspace.config, Instant::now());
         self.steps.0.retain(|name, _| graph.producer(name).is_some());
         let needed = |index: usize| -> Vec<usize> {
-            let late = published_build(&graph.steps()[index], published).into_iter().flat_map(|build| build.recipe.late_inputs());
-            graph.upstream(index).iter().copied().chain(late.filter_map(|table| graph.producer(table))).collect()
+            let late = published_build(&graph.steps()[index], published)
+                .into_iter()
+                .flat_map(|build| build.recipe.late_inputs());
+            graph
+                .upstream(index)
+                .iter()
+                .copied()
+                .chain(late.filter_map(|table| graph.producer(table)))
+                .collect()
         };
         let (mut chosen, mut stuck) = (BTreeSet::new(), broken.clone());
         for index in graph.order_from(0..graph.steps().len(), needed) {
@@ -146,8 +173,10 @@ impl Triggers {
             let is_fed = needs.iter().any(|other| chosen.contains(other));
             let has_failed = self.steps.0.contains_key(step.name());
             let is_resting = !is_fed && self.steps.is_resting(step.name(), || survey.given(step), now);
-            let is_remote = matches!(&step.body, Body::External(source) if local_place(config, source).is_none());
-            let is_due = match is_remote && step.starts_when_stale() && published.live(step.name()).is_some() {
+            let is_remote =
+                matches!(&step.body, Body::External(source) if local_place(config, source).is_none());
+            let is_due = match is_remote && step.starts_when_stale() && published.live(step.name()).is_some()
+            {
                 true if is_resting => true,
                 true if !polls && !has_failed => false,
                 _ => is_fed || survey.is_due(step)?,
@@ -174,7 +203,9 @@ impl Triggers {
         // The commit itself failed, as on a full disk.
         let is_lost = report.commit.is_none() && !report.errors.is_empty();
         for outcome in &report.steps {
-            let Some(step) = graph.producer(&outcome.name).map(|index| &graph.steps()[index]) else { continue };
+            let Some(step) = graph.producer(&outcome.name).map(|index| &graph.steps()[index]) else {
+                continue;
+            };
             match outcome.status {
                 _ if is_cancelled => self.steps.cancelled(outcome.name.clone(), survey.given(step)),
                 status if status == Status::Failed || is_lost => {
@@ -185,7 +216,11 @@ impl Triggers {
             }
         }
         let was_tried = |id: &str| {
-            is_cancelled || report.deliveries.iter().any(|tried| tried.id == id && tried.status == DeliveryStatus::Failed)
+            is_cancelled
+                || report
+                    .deliveries
+                    .iter()
+                    .any(|tried| tried.id == id && tried.status == DeliveryStatus::Failed)
         };
         let owed = outside::owed_here(context)?.into_iter().filter(|owed| was_tried(&owed.id));
         for target in &owed.map(|owed| owed.target).collect::<BTreeSet<_>>() - &gate.resting {
@@ -244,7 +279,8 @@ fn settings_of(workspace: &Workspace) -> String {
 /// They are kept in a file, so that a step's very first tick is not lost to downtime.
 fn first_ticks(workspace: &Workspace, graph: &Graph, now: Timestamp) -> Result<FirstTicks> {
     let path = workspace.store.root().join(FIRST_TICKS);
-    let known: FirstTicks = if path.exists() { serde_json::from_slice(&fs_err::read(&path)?)? } else { FirstTicks::new() };
+    let known: FirstTicks =
+        if path.exists() { serde_json::from_slice(&fs_err::read(&path)?)? } else { FirstTicks::new() };
     let mut ticks = known.clone();
     for step in graph.steps() {
         match step.trigger.tick_after(now) {

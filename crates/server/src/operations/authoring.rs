@@ -52,7 +52,9 @@ pub fn all() -> Vec<Operation> {
             "read_step",
             (Method::GET, "/steps"),
             "Gives the `code` of one of the project's SQL, Python or R files.",
-            |call, File { path }| Ok(json!({ "code": edit::read_code(&call.open()?.config, &path)?, "path": path })),
+            |call, File { path }| {
+                Ok(json!({ "code": edit::read_code(&call.open()?.config, &path)?, "path": path }))
+            },
         ),
         Operation::new(
             "write_step",
@@ -107,8 +109,12 @@ struct NewConnection {
     collection: Option<String>,
 }
 
-fn add_connection(call: &Call, NewConnection { name, settings, file, collection }: NewConnection) -> Result<Value> {
-    if name.is_empty() || !name.chars().all(|letter| letter.is_ascii_alphanumeric() || "_-".contains(letter)) {
+fn add_connection(
+    call: &Call,
+    NewConnection { name, settings, file, collection }: NewConnection,
+) -> Result<Value> {
+    if name.is_empty() || !name.chars().all(|letter| letter.is_ascii_alphanumeric() || "_-".contains(letter))
+    {
         return Err(Error::usage("a connection's name has only letters, digits, `_` and `-`"));
     }
     let bound = |collection: String, to: &str| ("collections", collection, json!({ "connection": to }));
@@ -118,8 +124,12 @@ fn add_connection(call: &Call, NewConnection { name, settings, file, collection 
             let collection = collection.map(|collection| bound(collection, &name));
             [("connections", name, settings.into())].into_iter().chain(collection).collect()
         }
-        (None, Some(file)) if collection.is_none_or(|collection| collection == name) => vec![bound(name, &file)],
-        (None, Some(_)) => return Err(Error::usage("a connection from a `file` has the name of its collection")),
+        (None, Some(file)) if collection.is_none_or(|collection| collection == name) => {
+            vec![bound(name, &file)]
+        }
+        (None, Some(_)) => {
+            return Err(Error::usage("a connection from a `file` has the name of its collection"));
+        }
         _ => return Err(Error::usage("give either `settings` or `file`")),
     };
     edit::configure(&call.open()?.config, &call.service.site.overrides, &entries)?;

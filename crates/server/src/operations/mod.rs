@@ -77,15 +77,26 @@ impl Operation {
         let settings = SchemaSettings::draft2020_12().with(|settings| {
             (settings.inline_subschemas, settings.meta_schema) = (true, None);
         });
-        let mut schema = settings.into_generator().into_root_schema_for::<A>().as_object().cloned().unwrap_or_default();
+        let mut schema =
+            settings.into_generator().into_root_schema_for::<A>().as_object().cloned().unwrap_or_default();
         schema.shift_remove("title");
         schema.entry("properties").or_insert_with(|| Map::new().into());
         schema.insert("additionalProperties".into(), false.into());
         let handler = Box::new(move |call: &Call, arguments: Value| {
-            let arguments = A::deserialize(arguments).map_err(|error| Error::usage(format!("invalid arguments: {error}")))?;
+            let arguments = A::deserialize(arguments)
+                .map_err(|error| Error::usage(format!("invalid arguments: {error}")))?;
             Ok(serde_json::to_value(handler(call, arguments)?)?)
         });
-        Self { name, is_read_only: method == Method::GET, method, path, description, schema, is_tool: true, handler }
+        Self {
+            name,
+            is_read_only: method == Method::GET,
+            method,
+            path,
+            description,
+            schema,
+            is_tool: true,
+            handler,
+        }
     }
 
     fn read_only(self) -> Self {
@@ -103,7 +114,11 @@ impl Operation {
     }
 
     /// Dropping the future stops the work. No secret is left in the answer.
-    pub(crate) async fn call(&'static self, service: Arc<Service>, arguments: Map<String, Value>) -> Result<Value> {
+    pub(crate) async fn call(
+        &'static self,
+        service: Arc<Service>,
+        arguments: Map<String, Value>,
+    ) -> Result<Value> {
         let known: Vec<&str> = self.arguments().map(|(name, _)| name.as_str()).collect();
         Settings::new(&arguments, &known, &|_| Location::default())
             .map(drop)

@@ -101,7 +101,9 @@ struct Versions {
 
 fn versions(call: &Call, Versions { table, at, limit }: Versions) -> Result<Value> {
     let versions = call.open()?.history(&TableName::new(&table), at.as_deref(), limit.unwrap_or(100))?;
-    Ok(json!({ "versions": versions.ok_or_else(|| Error::usage(format!("`{table}` has never been built")))? }))
+    Ok(
+        json!({ "versions": versions.ok_or_else(|| Error::usage(format!("`{table}` has never been built")))? }),
+    )
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -121,9 +123,12 @@ struct Diff {
 
 fn diff(call: &Call, Diff { table, from, to, key, rows }: Diff) -> Result<Value> {
     let (workspace, table) = (call.open()?, TableName::new(table));
-    let side = |at: Option<String>, default| workspace.snapshot_of(&table, at.as_deref().unwrap_or(default), MAIN);
+    let side =
+        |at: Option<String>, default| workspace.snapshot_of(&table, at.as_deref().unwrap_or(default), MAIN);
     let (from, to) = (side(from, "HEAD~1")?, side(to, "HEAD")?);
-    Ok(json!({ "tables": workspace.diff(Some(&table), &from, &to, &key, rows.unwrap_or(20).min(MAX_SAMPLE))? }))
+    Ok(
+        json!({ "tables": workspace.diff(Some(&table), &from, &to, &key, rows.unwrap_or(20).min(MAX_SAMPLE))? }),
+    )
 }
 
 #[derive(Deserialize, JsonSchema)]

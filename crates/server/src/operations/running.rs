@@ -95,7 +95,9 @@ fn run(call: &Call, Run { wanted, wait }: Run) -> Result<Value> {
     }
     loop {
         match report.recv_timeout(PULSE) {
-            Ok(report) => return Ok(serde_json::to_value(tablemill_engine::RunReport { run: Some(run), ..report })?),
+            Ok(report) => {
+                return Ok(serde_json::to_value(tablemill_engine::RunReport { run: Some(run), ..report })?);
+            }
             Err(RecvTimeoutError::Timeout) if !call.limit.is_cancelled() => {}
             // An assistant has withdrawn its call. An HTTP client may only have lost its connection.
             Err(RecvTimeoutError::Timeout) if !service.is_serving && service.runner.cancel(&run) => {

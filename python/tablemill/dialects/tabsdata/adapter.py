@@ -29,8 +29,11 @@ def discover(file: str) -> dict[str, Any]:
             "inputs": declared.inputs,
             "outputs": declared.outputs,
             "trigger": declared.trigger,
-            "connector": connector and {"class": type(connector).__name__, "system": connector.system, "slots": connector.slots()},
-            "parameters": [_kind(parameter) for parameter in inspect.signature(declared.func).parameters.values()],
+            "connector": connector
+            and {"class": type(connector).__name__, "system": connector.system, "slots": connector.slots()},
+            "parameters": [
+                _kind(parameter) for parameter in inspect.signature(declared.func).parameters.values()
+            ],
         }
         found.append(scan.found(declared.func.__name__, node.lineno if node else line, node) | details)
     return scan.discovery(found)
@@ -70,7 +73,9 @@ def run(task: Task) -> list[Written]:
 
 def _versions(task: Task, slot: dict[str, Any]) -> list[TableFrame | None]:
     span = slot["span"]
-    handed = task.ask({"versions": {"input": slot["name"], "span": span}}) if span else [task.inputs[slot["name"]]]
+    handed = (
+        task.ask({"versions": {"input": slot["name"], "span": span}}) if span else [task.inputs[slot["name"]]]
+    )
     return [None if lazy is None else TableFrame.from_polars(lazy) for lazy in map(load, handed)]
 
 
@@ -78,7 +83,10 @@ def _argument(frames: list[Any], slot: dict[str, Any]) -> Any:
     if slot["is_list"]:
         return frames
     if len(frames) > 1:
-        raise refusal(f"`{slot['name']}` gives {len(frames)} frames, and its parameter takes one", "annotate it `TableFramesSpec`")
+        raise refusal(
+            f"`{slot['name']}` gives {len(frames)} frames, and its parameter takes one",
+            "annotate it `TableFramesSpec`",
+        )
     return frames[0] if frames else None
 
 
@@ -86,10 +94,16 @@ def _returned(result: Any, declared: Declared, count: int) -> list[TableFrame | 
     values = list(result) if isinstance(result, tuple) else [result]
     what = "output table" if declared.outputs else "path or table of its destination"
     if len(values) != count:
-        message = f"`{declared.func.__name__}` must return {count}, one for each {what}, and returned {len(values)}"
-        raise refusal(message, "return a tuple of frames in that order, with `None` where there is nothing to write")
+        message = (
+            f"`{declared.func.__name__}` must return {count}, one for each {what}, and returned {len(values)}"
+        )
+        raise refusal(
+            message, "return a tuple of frames in that order, with `None` where there is nothing to write"
+        )
     # A slot of one file may be returned as it came.
-    values = [next(iter(value), None) if isinstance(value, list) and len(value) < 2 else value for value in values]
+    values = [
+        next(iter(value), None) if isinstance(value, list) and len(value) < 2 else value for value in values
+    ]
     for value in values:
         if value is not None and not isinstance(value, TableFrame):
             hint = "join several with `concat`, or convert with `TableFrame.from_polars` or `from_pandas`"

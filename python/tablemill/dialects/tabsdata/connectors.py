@@ -29,12 +29,33 @@ _ENDINGS = {"jsonl": "json", "ndjson": "json", "pq": "parquet"}
 _BOTH_WAYS = ("separator", "quote_char", "eol_char")
 _CSV_READING = (
     *_BOTH_WAYS,
-    *("encoding", "null_values", "missing_is_null", "truncate_ragged_lines", "comment_prefix", "try_parse_dates"),
-    *("decimal_comma", "has_header", "skip_rows", "skip_rows_after_header", "raise_if_empty", "ignore_errors"),
+    *(
+        "encoding",
+        "null_values",
+        "missing_is_null",
+        "truncate_ragged_lines",
+        "comment_prefix",
+        "try_parse_dates",
+    ),
+    *(
+        "decimal_comma",
+        "has_header",
+        "skip_rows",
+        "skip_rows_after_header",
+        "raise_if_empty",
+        "ignore_errors",
+    ),
 )
 _CSV_WRITING = (
     *_BOTH_WAYS,
-    *("include_header", "datetime_format", "date_format", "time_format", "float_scientific", "float_precision"),
+    *(
+        "include_header",
+        "datetime_format",
+        "date_format",
+        "time_format",
+        "float_scientific",
+        "float_precision",
+    ),
     *("null_value", "quote_style", "maintain_order"),
 )
 _DROP_METADATA = "tabsdata.src_metadata.drop"
@@ -46,7 +67,9 @@ _EPOCH = datetime.datetime.fromtimestamp(0, datetime.UTC)
 def _require_known(name: str, options: Mapping[str, Any] | None, *, known: tuple[str, ...] = ()) -> None:
     for key in options or ():
         if key not in known and (name == "format_cfg" or not key.endswith(_TUNING)):
-            raise ApiException(f"unknown key `{key}` in `{name}`", f"use one of {', '.join(known)}" if known else None)
+            raise ApiException(
+                f"unknown key `{key}` in `{name}`", f"use one of {', '.join(known)}" if known else None
+            )
 
 
 @dataclass(kw_only=True)
@@ -96,9 +119,13 @@ class _Files:
         if not isinstance(chosen, formats):
             raise ApiException(f"`format` must be a `{formats.__name__}`")
         endings = {PurePosixPath(path).suffix[1:].lower() for path in texts("paths", self.paths)}
-        found = {_ENDINGS.get(ending, ending) for ending in endings} if chosen.value == "auto" else {chosen.value}
+        found = (
+            {_ENDINGS.get(ending, ending) for ending in endings} if chosen.value == "auto" else {chosen.value}
+        )
         if len(found) > 1 or not found <= {member.value for member in formats} - {"auto"}:
-            raise ApiException("the paths do not tell one format", "give them the same ending, or set `format`")
+            raise ApiException(
+                "the paths do not tell one format", "give them the same ending, or set `format`"
+            )
         self.kind: str = found.pop()
         self.csv: dict[str, Any] = {}
         for member, options in (self.format_cfg or {}).items():
@@ -188,9 +215,15 @@ class QuerySrc(Src):
         values = {key: task.state.get(key, seed) for key, seed in (self.initial_values or {}).items()}
         text = json.dumps(values, default=str)
         frames = []
-        for query, types in zip(self.queries, self.schema_overrides or [None] * len(self.queries), strict=True):
-            fetched = task.ask({"fetch": {"connection": connection, "query": query, "parameters": json.loads(text)}})
-            lazy = pl.scan_parquet([copy for _, _, copy in fetched["files"]], glob=False).cast({**(types or {})})
+        for query, types in zip(
+            self.queries, self.schema_overrides or [None] * len(self.queries), strict=True
+        ):
+            fetched = task.ask(
+                {"fetch": {"connection": connection, "query": query, "parameters": json.loads(text)}}
+            )
+            lazy = pl.scan_parquet([copy for _, _, copy in fetched["files"]], glob=False).cast(
+                {**(types or {})}
+            )
             frames.append([self._labelled(lazy, {"@td.sql.query": query, "@td.sql.initial_values": text})])
         return frames
 

@@ -9,7 +9,9 @@ class ApiException(Error):
     """A wrong argument to a decorator, a connector or a frame."""
 
     def __init__(self, message: str, hint: str | None = None) -> None:
-        super().__init__(f"{message}; {hint}" if hint else message, {"kind": "step", "message": message, "hint": hint})
+        super().__init__(
+            f"{message}; {hint}" if hint else message, {"kind": "step", "message": message, "hint": hint}
+        )
 
 
 def out_of_scope(what: str, instead: str) -> NoReturn:
@@ -18,6 +20,10 @@ def out_of_scope(what: str, instead: str) -> NoReturn:
 
 def texts(name: str, values: object, *, empty: bool = False) -> list[str]:
     """`values`, if it is a list of texts."""
-    if not isinstance(values, list) or not all(isinstance(value, str) for value in values) or not (values or empty):
+    if (
+        not isinstance(values, list)
+        or not all(isinstance(value, str) for value in values)
+        or not (values or empty)
+    ):
         raise ApiException(f"`{name}` must be a list of texts{'' if empty else ', and not empty'}")
     return values

@@ -63,7 +63,9 @@ class TableFrame:
     _polars: pl.LazyFrame
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
-        raise ApiException("a `TableFrame` is made by a factory", "use `TableFrame.from_dict` or `from_polars`")
+        raise ApiException(
+            "a `TableFrame` is made by a factory", "use `TableFrame.from_dict` or `from_polars`"
+        )
 
     @staticmethod
     def from_polars(data: pl.DataFrame | pl.LazyFrame | None = None, schema: Any = None) -> "TableFrame":
@@ -121,7 +123,9 @@ class TableFrame:
         return GroupBy(self._polars.group_by(*by, **options))
 
     def __getitem__(self, item: Any) -> "TableFrame":
-        return _wrapped(self._polars.select(item) if isinstance(item, str | list | tuple) else self._polars[item])
+        return _wrapped(
+            self._polars.select(item) if isinstance(item, str | list | tuple) else self._polars[item]
+        )
 
     def __contains__(self, name: str) -> bool:
         return name in self.schema
@@ -129,12 +133,16 @@ class TableFrame:
     def __repr__(self) -> str:
         return f"TableFrame({dict(self.schema)})"
 
-    def extract_one(self, with_connector_columns: bool = False, fail_if_empty: bool = False) -> dict[str, Any] | None:
+    def extract_one(
+        self, with_connector_columns: bool = False, fail_if_empty: bool = False
+    ) -> dict[str, Any] | None:
         """The only row; `None` if there is none."""
         lazy = self._polars if with_connector_columns else self._polars.drop(CONNECTOR_COLUMNS)
         rows = lazy.head(2).collect().to_dicts()
         if len(rows) > 1 or (fail_if_empty and not rows):
-            raise ApiException(f"the frame has {'several rows' if rows else 'no row'}, where one was expected")
+            raise ApiException(
+                f"the frame has {'several rows' if rows else 'no row'}, where one was expected"
+            )
         return rows[0] if rows else None
 
     def _extreme(self, *columns: Any, descending: bool, fail_if_empty: bool = False) -> dict[str, Any] | None:
@@ -153,11 +161,16 @@ class TableFrame:
         if missing := [name for name in schema if name not in groups]:
             raise ApiException(f"the pattern has no capture `{missing[0]}`")
         captures = text.str.extract_groups(expression).struct
-        columns = {column.name or name: captures.field(groups[name]).cast(column.dtype) for name, column in schema.items()}
+        columns = {
+            column.name or name: captures.field(groups[name]).cast(column.dtype)
+            for name, column in schema.items()
+        }
         return _wrapped(self._polars.with_columns(**columns))
 
     def udf(self, *arguments: Any, **options: Any) -> "TableFrame":
-        raise ApiException("`udf` is not supported", "use Polars' own functions on `to_polars()`, then `from_polars`")
+        raise ApiException(
+            "`udf` is not supported", "use Polars' own functions on `to_polars()`, then `from_polars`"
+        )
 
     @property
     def dq(self) -> Any:

@@ -53,12 +53,16 @@ class Declared:
 Decorator = Callable[[Callable[..., Any]], Declared]
 
 
-def publisher(source: Src, output_tables: list[str], trigger_by: Any = None, on_tables: Any = None) -> Decorator:
+def publisher(
+    source: Src, output_tables: list[str], trigger_by: Any = None, on_tables: Any = None
+) -> Decorator:
     """Reads `source` through the collection's connection. Without `trigger_by`, it runs only when asked."""
     if not isinstance(source, Src):
         raise ApiException("`source` must be a source, such as `LocalFileSrc(paths=[…])`")
     if isinstance(trigger_by, AllTablesTrigger):
-        raise ApiException("a publisher has no input tables to trigger it", "use `TablesTrigger` or `CronTrigger`")
+        raise ApiException(
+            "a publisher has no input tables to trigger it", "use `TablesTrigger` or `CronTrigger`"
+        )
     return _decorator("publisher", [], texts("output_tables", output_tables), source, trigger_by, on_tables)
 
 
@@ -82,10 +86,17 @@ def stream_publisher(*arguments: Any, **options: Any) -> NoReturn:
 
 
 def _decorator(
-    kind: str, inputs: list[str], outputs: list[str], connector: Src | Dest | None, trigger_by: Any, on_tables: Any
+    kind: str,
+    inputs: list[str],
+    outputs: list[str],
+    connector: Src | Dest | None,
+    trigger_by: Any,
+    on_tables: Any,
 ) -> Decorator:
     if on_tables:
-        out_of_scope("`on_tables` and `dataquality`", "put `checks` on a SQL or Python step that reads the table")
+        out_of_scope(
+            "`on_tables` and `dataquality`", "put `checks` on a SQL or Python step that reads the table"
+        )
     trigger = _trigger(trigger_by)
 
     def declare(function: Callable[..., Any]) -> Declared:

@@ -57,7 +57,10 @@ def compiled(pattern: str) -> tuple[str, dict[str, str]]:
     def expanded(reference: re.Match[str]) -> str:
         kind, capture = reference.groups()
         if kind not in _PATTERNS:
-            raise ApiException(f"unknown grok pattern `{kind}`", f"use a regular expression, or one of {', '.join(_PATTERNS)}")
+            raise ApiException(
+                f"unknown grok pattern `{kind}`",
+                f"use a regular expression, or one of {', '.join(_PATTERNS)}",
+            )
         inner = _REFERENCE.sub(expanded, _PATTERNS[kind])
         if capture is None:
             return f"(?:{inner})"

@@ -13,30 +13,54 @@ type Fields = &'static [(&'static str, &'static str)];
 const CONNECTORS: [(&str, &str, Fields); 8] = [
     ("localfile", "file://", &[]),
     ("azureblob", "az://", &[("account_name", "account_name"), ("account_key", "account_key")]),
-    ("s3", "s3://", &[("region", "region"), ("access_key_id", "access_key_id"), ("secret_access_key", "secret_access_key")]),
+    (
+        "s3",
+        "s3://",
+        &[
+            ("region", "region"),
+            ("access_key_id", "access_key_id"),
+            ("secret_access_key", "secret_access_key"),
+        ],
+    ),
     ("gcs", "gs://", &[("json", "service_account_key"), ("project", "")]),
     ("postgres", "postgres", &[("uri", "url"), ("user", "user"), ("password", "password")]),
     (
         "snowflake",
         "snowflake",
         &[
-            ("account", "account"), ("user", "user"), ("password", "password"), ("role", "role"),
-            ("database", "database"), ("schema", "schema"), ("warehouse", "warehouse"), ("stage", ""),
+            ("account", "account"),
+            ("user", "user"),
+            ("password", "password"),
+            ("role", "role"),
+            ("database", "database"),
+            ("schema", "schema"),
+            ("warehouse", "warehouse"),
+            ("stage", ""),
         ],
     ),
     (
         "databricks",
         "databricks",
         &[
-            ("host_url", "url"), ("token", "token"), ("catalog", "catalog"), ("schema", "schema"), ("volume", ""),
-            ("warehouse", ""), ("warehouse_id", ""),
+            ("host_url", "url"),
+            ("token", "token"),
+            ("catalog", "catalog"),
+            ("schema", "schema"),
+            ("volume", ""),
+            ("warehouse", ""),
+            ("warehouse_id", ""),
         ],
     ),
-    ("bigquery", "bigquery", &[("json", "service_account_key"), ("project", "project"), ("dataset", "dataset"), ("staging", "")]),
+    (
+        "bigquery",
+        "bigquery",
+        &[("json", "service_account_key"), ("project", "project"), ("dataset", "dataset"), ("staging", "")],
+    ),
 ];
 
 pub(crate) fn read(path: &Path, shown: &str) -> Result<Value> {
-    let text = std::fs::read_to_string(path).map_err(|error| Error::project(format!("cannot read `{shown}`: {error}")))?;
+    let text = std::fs::read_to_string(path)
+        .map_err(|error| Error::project(format!("cannot read `{shown}`: {error}")))?;
     let settings = match serde_norway::from_str(&text) {
         Ok(document) => settings(&document),
         Err(error) => Err(Error::project(match error.location() {
@@ -49,13 +73,18 @@ pub(crate) fn read(path: &Path, shown: &str) -> Result<Value> {
 }
 
 fn settings(document: &Value) -> Result<Map<String, Value>> {
-    let kind = document["type"].as_str().and_then(|kind| kind.strip_prefix("tabsdatak.conn.")?.split_once(':'));
-    let (Some((module, class)), Some(spec), true) = (kind, document["spec"].as_object(), document["kind"] == "connectionDef") else {
-        return Err(Error::project("this is no Tabsdata connection")
-            .hint("it needs `kind: connectionDef`, a `type` such as `tabsdatak.conn.s3:S3DestConn`, and a `spec`"));
+    let kind =
+        document["type"].as_str().and_then(|kind| kind.strip_prefix("tabsdatak.conn.")?.split_once(':'));
+    let (Some((module, class)), Some(spec), true) =
+        (kind, document["spec"].as_object(), document["kind"] == "connectionDef")
+    else {
+        return Err(Error::project("this is no Tabsdata connection").hint(
+            "it needs `kind: connectionDef`, a `type` such as `tabsdatak.conn.s3:S3DestConn`, and a `spec`",
+        ));
     };
     let (_, system, fields) = CONNECTORS.iter().find(|(name, ..)| *name == module).ok_or_else(|| {
-        Error::project(format!("the connector `{module}` is not supported")).hint(nearest_or_all(module, CONNECTORS.map(|(name, ..)| name)))
+        Error::project(format!("the connector `{module}` is not supported"))
+            .hint(nearest_or_all(module, CONNECTORS.map(|(name, ..)| name)))
     })?;
     let mut given = spec.clone();
     given.retain(|_, value| !value.is_null());
@@ -66,13 +95,15 @@ fn settings(document: &Value) -> Result<Map<String, Value>> {
     let mut settings = Map::from_iter([("read_only".to_owned(), class.ends_with("SrcConn").into())]);
     if system.ends_with("://") {
         let mut part = |key: &str| given.shift_remove(key).map(|value| plain(key, &value)).transpose();
-        let (bucket, base) = (part("container")?.or(part("bucket")?), part("base_path")?.unwrap_or("/".into()));
+        let (bucket, base) =
+            (part("container")?.or(part("bucket")?), part("base_path")?.unwrap_or("/".into()));
         let url = match bucket {
             // As a path and not a URL, so that a `%` in it stays one.
             None if module == "localfile" => base,
             None => return Err(Error::project("it names no `container` or `bucket`")),
             Some(bucket) => {
-                let escaped = base.trim_matches('/').replace('%', "%25").replace('?', "%3F").replace('#', "%23");
+                let escaped =
+                    base.trim_matches('/').replace('%', "%25").replace('?', "%3F").replace('#', "%23");
                 format!("{system}{bucket}/{escaped}")
             }
         };

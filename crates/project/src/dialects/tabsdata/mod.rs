@@ -53,9 +53,14 @@ fn discover(loader: &mut Loader) -> Result<BTreeMap<String, Vec<Function>>> {
             let origin = Location::line(&file, found.line);
             if let [_, collection, _, ..] = file.split('/').collect::<Vec<_>>()[..] {
                 let declared = Declared::deserialize(&found.details)?;
-                collections.entry(collection.to_owned()).or_default().push(Function { found, declared, origin });
+                collections.entry(collection.to_owned()).or_default().push(Function {
+                    found,
+                    declared,
+                    origin,
+                });
             } else {
-                let error = Error::project("this function is in no collection").hint("move its file to `tables/<collection>/`");
+                let error = Error::project("this function is in no collection")
+                    .hint("move its file to `tables/<collection>/`");
                 loader.report(error.at(&origin), &[])?;
             }
         }
@@ -70,9 +75,13 @@ fn may_use_package(loader: &Loader, file: &str) -> Result<bool> {
         return Ok(false);
     }
     let names_it = |file: &String| {
-        std::fs::read(loader.config.root.join(file)).is_ok_and(|code| String::from_utf8_lossy(&code).contains(PACKAGE))
+        std::fs::read(loader.config.root.join(file))
+            .is_ok_and(|code| String::from_utf8_lossy(&code).contains(PACKAGE))
     };
-    let is_broken = loader.problems.iter().any(|problem| problem.error.location.as_ref().is_some_and(|at| at.file == file));
+    let is_broken = loader
+        .problems
+        .iter()
+        .any(|problem| problem.error.location.as_ref().is_some_and(|at| at.file == file));
     if is_broken {
         return Ok(names_it(&file.to_owned()));
     }
@@ -95,7 +104,9 @@ fn require_one_group(collection: &str, function: &Function, all: &[Function]) ->
             Role::Subscriber => "a subscriber (the group `destinations`)",
         };
         let mixed = format!("{} and {}", described(role), described(other.declared.kind));
-        Err(Error::project(format!("the collection `{collection}` has both {mixed}"))
-            .hint(format!("a collection is in one group; move this function, or the one at {}", other.origin)))
+        Err(Error::project(format!("the collection `{collection}` has both {mixed}")).hint(format!(
+            "a collection is in one group; move this function, or the one at {}",
+            other.origin
+        )))
     })
 }

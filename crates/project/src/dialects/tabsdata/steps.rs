@@ -78,8 +78,10 @@ struct Argument {
 impl Declared {
     /// A subscriber's are named after it: `export`, `export_2`, and so on.
     pub fn tables(&self, collection: &str, function: &str) -> Vec<TableName> {
-        let slots = self.connector.as_ref().filter(|_| self.kind == Role::Subscriber).map_or(0, |to| to.slots.len());
-        let own = (1..=slots).map(|slot| if slot == 1 { function.to_owned() } else { format!("{function}_{slot}") });
+        let slots =
+            self.connector.as_ref().filter(|_| self.kind == Role::Subscriber).map_or(0, |to| to.slots.len());
+        let own = (1..=slots)
+            .map(|slot| if slot == 1 { function.to_owned() } else { format!("{function}_{slot}") });
         self.outputs.iter().cloned().chain(own).map(|name| TableName::within(collection, &name)).collect()
     }
 }
@@ -143,13 +145,15 @@ fn require_name(name: &str) -> Result<()> {
 fn table(reference: &str, own: &str) -> Result<TableName> {
     let (collection, name) = reference.split_once('/').unwrap_or((own, reference));
     match [collection, name].iter().any(|part| part.is_empty() || part.contains(['/', '@', '.'])) {
-        true => Err(Error::project(format!("`{reference}` does not name a table")).hint("write it like `hr/employees`")),
+        true => Err(Error::project(format!("`{reference}` does not name a table"))
+            .hint("write it like `hr/employees`")),
         false => Ok(TableName::within(collection, name)),
     }
 }
 
 fn trigger(written: &Value, collection: &str, origin: &Location) -> Result<Trigger> {
-    let (options, locate) = (Map::from_iter([("trigger".to_owned(), written.clone())]), |_: &str| origin.clone());
+    let (options, locate) =
+        (Map::from_iter([("trigger".to_owned(), written.clone())]), |_: &str| origin.clone());
     let mut trigger = Trigger::read(&Settings::new(&options, &["trigger"], &locate)?)?;
     for name in trigger.tables.iter_mut().flatten() {
         *name = table(name.as_str(), collection)?;
@@ -171,22 +175,29 @@ fn add_input(step: &mut Step, reference: &str, collection: &str) -> Result<Argum
         let (alias, at) = (Some(reference.to_owned()), At::Back(back.unwrap_or_default()));
         step.inputs.push(Input { alias, table, at, form: Form::PolarsLazy, location: step.origin.clone() });
     }
-    Ok(Argument { name: reference.to_owned(), span: back.is_none().then(|| versions.to_owned()), is_plural: !span.is_single() })
+    Ok(Argument {
+        name: reference.to_owned(),
+        span: back.is_none().then(|| versions.to_owned()),
+        is_plural: !span.is_single(),
+    })
 }
 
 fn connection<'a>(loader: &'a Loader, collection: &str, connector: &Connector) -> Result<&'a Connection> {
     let connection = loader.config.collection_connection(collection)?.ok_or_else(|| {
-        Error::project(format!("the collection `{collection}` has no connection"))
-            .hint(format!("add `[collections.{collection}]` to `tablemill.toml`, with `connection = \"NAME\"`"))
+        Error::project(format!("the collection `{collection}` has no connection")).hint(format!(
+            "add `[collections.{collection}]` to `tablemill.toml`, with `connection = \"NAME\"`"
+        ))
     })?;
     let system = match connection.system {
         // A URL that cannot be read yet fails where it is used.
-        System::Files => connection.url().ok().map(|url| match url.split_once("://").map(|(scheme, _)| scheme) {
-            None | Some("file") => "file",
-            Some("s3" | "s3a") => "s3",
-            Some("gs") => "gs",
-            Some(_) => "az",
-        }),
+        System::Files => {
+            connection.url().ok().map(|url| match url.split_once("://").map(|(scheme, _)| scheme) {
+                None | Some("file") => "file",
+                Some("s3" | "s3a") => "s3",
+                Some("gs") => "gs",
+                Some(_) => "az",
+            })
+        }
         other => Some(other.name()),
     };
     match system.filter(|system| *system != connector.system) {
@@ -198,7 +209,13 @@ fn connection<'a>(loader: &'a Loader, collection: &str, connector: &Connector) -
     }
 }
 
-fn deliver(output: &mut Output, slot: &Slot, mut place: Map<String, Value>, to: &Connection, origin: &Location) -> Result<()> {
+fn deliver(
+    output: &mut Output,
+    slot: &Slot,
+    mut place: Map<String, Value>,
+    to: &Connection,
+    origin: &Location,
+) -> Result<()> {
     // Appending must never cost the rows of a table that someone else made.
     place.insert("overwrite".into(), (!slot.append).into());
     if to.system == System::Databricks {
@@ -218,11 +235,15 @@ fn bind(parameters: &[Parameter], arguments: &[Argument], function: &str) -> Res
     if parameters.contains(&Parameter::Context) {
         return Err(Error::project(format!("the context must be the last parameter of `{function}`")));
     }
-    let required = parameters.iter().filter(|kind| !matches!(kind, Parameter::Optional | Parameter::Rest)).count();
-    if arguments.len() < required || (arguments.len() > parameters.len() && !parameters.contains(&Parameter::Rest)) {
+    let required =
+        parameters.iter().filter(|kind| !matches!(kind, Parameter::Optional | Parameter::Rest)).count();
+    if arguments.len() < required
+        || (arguments.len() > parameters.len() && !parameters.contains(&Parameter::Rest))
+    {
         let (takes, given) = (counted(required as u64, "frame"), arguments.len());
-        return Err(Error::project(format!("`{function}` takes {takes}, and is given {given}"))
-            .hint("give it one parameter for each input, path or query, in order; a last one may be a `TrxCtx`"));
+        return Err(Error::project(format!("`{function}` takes {takes}, and is given {given}")).hint(
+            "give it one parameter for each input, path or query, in order; a last one may be a `TrxCtx`",
+        ));
     }
     let slot = |(position, argument): (usize, &Argument)| {
         let is_list = match parameters.get(position) {

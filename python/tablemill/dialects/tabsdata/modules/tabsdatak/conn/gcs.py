@@ -2,7 +2,7 @@
 
 from tablemill.dialects.tabsdata.connectors import DestFileFormat, FileDest, FileSrc, SrcFileFormat
 
-__all__ = ["GCSDest", "GCSSrc", "DestFileFormat", "SrcFileFormat"]
+__all__ = ["DestFileFormat", "GCSDest", "GCSSrc", "SrcFileFormat"]
 
 
 class GCSSrc(FileSrc):

@@ -2,7 +2,7 @@
 
 from tablemill.dialects.tabsdata.connectors import DestFileFormat, FileDest, FileSrc, SrcFileFormat
 
-__all__ = ["LocalFileDest", "LocalFileSrc", "DestFileFormat", "SrcFileFormat"]
+__all__ = ["DestFileFormat", "LocalFileDest", "LocalFileSrc", "SrcFileFormat"]
 
 
 class LocalFileSrc(FileSrc):

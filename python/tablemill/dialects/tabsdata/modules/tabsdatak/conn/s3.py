@@ -2,7 +2,7 @@
 
 from tablemill.dialects.tabsdata.connectors import DestFileFormat, FileDest, FileSrc, SrcFileFormat
 
-__all__ = ["S3Dest", "S3Src", "DestFileFormat", "SrcFileFormat"]
+__all__ = ["DestFileFormat", "S3Dest", "S3Src", "SrcFileFormat"]
 
 
 class S3Src(FileSrc):
