@@ -131,7 +131,9 @@ def test_files_are_read_once_from_a_time_on(project):
         """
         from datetime import UTC, datetime
 
-        @publisher(LocalFileSrc(paths=["in/*.csv"], initial_last_modified=datetime.fromtimestamp(200, UTC)), ["new"])
+        SINCE = datetime.fromtimestamp(200, UTC)
+
+        @publisher(LocalFileSrc(paths=["in/*.csv"], initial_last_modified=SINCE), ["new"])
         def land(files: TableFramesSpec): return concat(files)
         """,
     )
@@ -174,8 +176,9 @@ def test_csv_options_logs_and_connector_columns(project):
         from tabsdatak.tableframe.grok import ColumnDefinition
 
         OPTIONS = {"separator": ";", "comment_prefix": "#", "decimal_comma": True, "null_values": ["NA"]}
+        CSV = SrcFileFormat.CSV
 
-        @publisher(LocalFileSrc(paths=["a.txt"], format=SrcFileFormat.CSV, format_cfg={SrcFileFormat.CSV: OPTIONS}), ["a"])
+        @publisher(LocalFileSrc(paths=["a.txt"], format=CSV, format_cfg={CSV: OPTIONS}), ["a"])
         def land(a: TableFrameSpec): return a
 
         @publisher(LocalFileSrc(paths=["*.log"]), ["lines"])
@@ -208,7 +211,7 @@ def test_triggers_under_serve(project):
         @subscriber(LocalFileDest(paths=["never.csv"]), ["src/a"], trigger_by=TablesTrigger(tables=[]))
         def never(a): return a
 
-        @subscriber(LocalFileDest(paths=["signalled.csv"]), ["src/a"], trigger_by=TablesTrigger(tables=["raw/go"]))
+        @subscriber(LocalFileDest(paths=["signalled.csv"]), ["src/a"], TablesTrigger(tables=["raw/go"]))
         def signalled(a): return a
         """,
     )
@@ -231,7 +234,8 @@ def test_a_native_step_reads_versions_and_fetches_files(project):
         @tm.transform(inputs={"a": "raw.a"}, always=True)
         def every(a: pl.DataFrame, ctx: tm.Context):
             files = ctx.fetch("inbox", "*.bin")
-            return pl.concat(ctx.versions("a", "INITIAL..HEAD")).with_columns(x=pl.lit(files.open("x.bin").read()))
+            versions = ctx.versions("a", "INITIAL..HEAD")
+            return pl.concat(versions).with_columns(x=pl.lit(files.open("x.bin").read()))
     """
     project.python("tables/s/every.py", code)
     for n in (1, 2):

@@ -61,11 +61,11 @@ class Context:
         return bool(self._task.inputs[parameter]["whole"])
 
     def versions(self, parameter: str, span: str) -> list[Any]:
-        """Versions of an input, in its own type: `"HEAD~2..HEAD"`, `"INITIAL,HEAD"`, or `"NEW"` since the last run."""
+        """Versions of an input, in its own type: `"HEAD~2..HEAD"`, `"INITIAL,HEAD"` or `"NEW"`."""
         return [load(handed) for handed in self._task.ask({"versions": {"input": parameter, "span": span}})]
 
     def fetch(self, connection: str, path: str) -> Files:
-        """The files at a path below a connection; its last part may have a `*`. They are no input, so set `always`."""
+        """Files below a connection; `path` may end in a pattern. They are no input, so set `always`."""
         fetched = self._task.ask({"fetch": {"connection": connection, "path": path}})
         return Files({name: Path(copy) for name, _, copy in fetched["files"]})
 

@@ -18,10 +18,15 @@ from tabsdatak.conn.azureblob import AzureBlobDest
 
 
 @subscriber(
-  destination=AzureBlobDest(paths=["departments_${EXEC_PLAN_TS}.parquet", "employees_${EXEC_PLAN_TS}.parquet"]),
+  destination=AzureBlobDest(
+      paths=["departments_${EXEC_PLAN_TS}.parquet", "employees_${EXEC_PLAN_TS}.parquet"],
+  ),
   input_tables=["hr/departments", "hr/employees"],
 )
-def write_files(departments: TableFrameSpec, employees: TableFrameSpec) -> tuple[TableFrameSpec, TableFrameSpec]:
+def write_files(
+  departments: TableFrameSpec,
+  employees: TableFrameSpec,
+) -> tuple[TableFrameSpec, TableFrameSpec]:
   return (departments, employees)
 """
 CONNECTION = """

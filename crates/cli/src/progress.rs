@@ -130,7 +130,10 @@ pub fn delivery_line(delivery: &DeliveryReport) -> String {
         Delivered::Appended => format!("{} appended", counted(rows, "row")),
         Delivered::Created | Delivered::Replaced => counted(rows, "row"),
     });
-    let facts = joined(sent.into_iter().chain([seconds(delivery.seconds)]), ", ");
+    let facts = joined(
+        sent.into_iter().chain(delivery.bytes.map(crate::output::bytes)).chain([seconds(delivery.seconds)]),
+        ", ",
+    );
     line(word, colour, &format!("{} to {}", delivery.table, printable(&delivery.target)), &facts)
 }
 

@@ -36,6 +36,14 @@ impl Database {
         Self { settings, loaded: OnceLock::new(), sessions: Arc::default() }
     }
 
+    /// Gives a database that was loaded ahead of time, and never used, the settings of its user.
+    pub fn adopt(self, settings: Settings) -> Result<Self> {
+        let (spill, memory) = (crate::relation::path_literal(&settings.spill), settings.memory >> 10);
+        self.session(&Limit::default())?
+            .execute(&format!("set temp_directory = {spill}; set memory_limit = '{memory}KiB'"))?;
+        Ok(Self { settings, ..self })
+    }
+
     /// A connection whose queries stop when `limit` is reached.
     pub fn session(&self, limit: &Limit) -> Result<Session> {
         let database = self.loaded.get_or_init(|| self.load()).as_ref().map_err(Error::clone)?;

@@ -31,7 +31,8 @@ pub(crate) struct Context<'a> {
     pub run: OnceLock<(String, jiff::Timestamp)>,
     /// Where triggers decide which steps start.
     pub gate: Option<crate::triggers::Gate>,
-    database: Database,
+    settings: Settings,
+    database: OnceLock<Database>,
     /// Last, so that it is removed after the workers and the database have let go of it.
     pub scratch: Scratch,
 }
@@ -61,7 +62,8 @@ impl<'a> Context<'a> {
             log: Mutex::new(None),
             run: OnceLock::new(),
             gate: None,
-            database: Database::new(settings),
+            settings,
+            database: OnceLock::new(),
             scratch,
         }
     }
@@ -76,7 +78,10 @@ impl<'a> Context<'a> {
     }
 
     pub fn session(&self, limit: &Limit) -> Result<Session> {
-        self.database.session(limit)
+        let spare = || locked(&self.workers.spare_database).take()?.adopt(self.settings.clone()).ok();
+        self.database
+            .get_or_init(|| spare().unwrap_or_else(|| Database::new(self.settings.clone())))
+            .session(limit)
     }
 
     /// `published` supplies the tables that scripts saved.

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use tablemill_duck::{Database, Settings};
 use tablemill_model::{Error, Limit, Result};
 use tablemill_project::{Config, Overrides};
 use tablemill_store::{MAIN, Snapshot, Store, WriteLock};
@@ -47,6 +48,22 @@ pub struct Warm {
 impl Warm {
     pub fn new() -> Result<Self> {
         Ok(Self { workers: Arc::default(), files: tempfile::Builder::new().prefix("tablemill-").tempdir()? })
+    }
+
+    /// Loads DuckDB for the next run, since that takes longer than a small step. If it fails, that run says why.
+    pub fn restock(&self, host: &Host) {
+        let mut spare = tablemill_model::locked(&self.workers.spare_database);
+        if spare.is_none() {
+            let (library, folder) = (host.duckdb.clone(), self.files.path());
+            let database = Database::new(Settings {
+                library,
+                project: folder.into(),
+                spill: folder.join("spill"),
+                memory: 1 << 30,
+            });
+            drop(database.session(&Limit::default()));
+            *spare = Some(database);
+        }
     }
 }
 

@@ -17,11 +17,18 @@ pub struct Events {
     sender: broadcast::Sender<Arc<Value>>,
     /// The run that the engine's events belong to.
     run: Mutex<String>,
+    /// The latest that has begun. Most rounds find nothing to do, and are no run.
+    begun: Mutex<String>,
 }
 
 impl Events {
     pub fn new(console: Arc<dyn Console>) -> Self {
-        Self { console, sender: broadcast::Sender::new(BACKLOG), run: Mutex::default() }
+        Self {
+            console,
+            sender: broadcast::Sender::new(BACKLOG),
+            run: Mutex::default(),
+            begun: Mutex::default(),
+        }
     }
 
     pub fn listen(&self) -> broadcast::Receiver<Arc<Value>> {
@@ -34,8 +41,12 @@ impl Events {
         }
     }
 
-    pub fn begin(&self, run: &str) {
+    pub fn announce(&self, run: &str) {
         run.clone_into(&mut locked(&self.run));
+    }
+
+    pub fn has_begun(&self, run: &str) -> bool {
+        *locked(&self.begun) == run
     }
 
     pub fn finished(&self, report: &RunReport) {
@@ -66,9 +77,10 @@ impl Reporter for Events {
                 Event::Delivered(delivery) => json!({ "type": "delivery", "run": *run, "report": delivery }),
             }
         });
-        // It would start a progress bar, which is for one run.
-        if !matches!(event, Event::Selected(_)) {
-            self.console.event(event);
+        match event {
+            // On the terminal it would start a progress bar, which is for one run.
+            Event::Selected(_) => locked(&self.begun).clone_from(&locked(&self.run)),
+            other => self.console.event(other),
         }
     }
 }

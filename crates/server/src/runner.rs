@@ -178,6 +178,9 @@ impl Runner {
         let mut was_request = false;
         loop {
             let wait = watched.as_mut().map_or(GLANCE, |watched| watched.wait(service));
+            if wait == GLANCE {
+                warm.restock(&service.site.host);
+            }
             let mut state = locked(&self.state.0);
             if state.is_stopped {
                 return Ok(());
@@ -194,7 +197,7 @@ impl Runner {
             let limit = Limit::default();
             state.current = Some((run.clone(), limit.clone()));
             drop(state);
-            service.events.begin(&run);
+            service.events.announce(&run);
             was_request = request.is_some();
             let open = || Ok(service.site.open(&limit, service.events.clone())?.with(&warm));
             if let Some(request) = request {

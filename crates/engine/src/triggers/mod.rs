@@ -3,7 +3,7 @@
 mod backoff;
 mod gate;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
@@ -30,6 +30,8 @@ const FIRST_TICKS: &str = "schedules.json";
 pub struct Triggers {
     steps: Backoff<TableName>,
     targets: Backoff<String>,
+    /// The steps that started and chose to stay stale, each with a digest of what it was given.
+    waiting: HashMap<TableName, String>,
 }
 
 /// What a round is told.
@@ -179,6 +181,11 @@ impl Triggers {
             {
                 true if is_resting => true,
                 true if !polls && !has_failed => false,
+                _ if !is_fed
+                    && self.waiting.get(step.name()).is_some_and(|given| *given == survey.given(step)) =>
+                {
+                    false
+                }
                 _ => is_fed || survey.is_due(step)?,
             };
             if !is_due {
@@ -206,6 +213,11 @@ impl Triggers {
             let Some(step) = graph.producer(&outcome.name).map(|index| &graph.steps()[index]) else {
                 continue;
             };
+            self.waiting.remove(&outcome.name);
+            let has_declined = outcome.status == Status::Unchanged && !outcome.reasons.is_empty();
+            if has_declined && !is_cancelled && !is_lost && survey.is_due(step)? {
+                self.waiting.insert(outcome.name.clone(), survey.given(step));
+            }
             match outcome.status {
                 _ if is_cancelled => self.steps.cancelled(outcome.name.clone(), survey.given(step)),
                 status if status == Status::Failed || is_lost => {

@@ -18,6 +18,8 @@ pub(crate) struct Pool {
     started: std::sync::atomic::AtomicU64,
     /// A digest of the packages and settings that the workers started with.
     environment: Mutex<String>,
+    /// Loaded while there was nothing to do, for the next operation that needs one.
+    pub spare_database: Mutex<Option<tablemill_duck::Database>>,
 }
 
 /// A worker in use. It returns to the pool when dropped, unless it has died or is in the middle of a step.

@@ -70,7 +70,8 @@ pub fn all() -> Vec<Operation> {
 }
 
 fn health(call: &Call, Nothing {}: Nothing) -> Result<Value> {
-    let activity = call.service.runner.activity();
+    let mut activity = call.service.runner.activity();
+    activity.running.take_if(|run| !call.service.events.has_begun(run));
     let is_well = activity.problems.is_empty() && activity.failing.is_empty();
     let mut health = serde_json::to_value(activity)?;
     health["status"] = if is_well { "ok" } else { "degraded" }.into();

@@ -45,7 +45,8 @@ _PATTERNS = {
     "TIMESTAMP_ISO8601": "%{YEAR}-%{MONTHNUM}-%{MONTHDAY}[T ]%{TIME}%{ISO8601_TIMEZONE}?",
     "HTTPDATE": "%{MONTHDAY}/%{MONTH}/%{YEAR}:%{TIME} %{INT}",
     "SYSLOGTIMESTAMP": "%{MONTH} +%{MONTHDAY} %{TIME}",
-    "LOGLEVEL": "(?i:trace|debug|info|notice|warn(?:ing)?|err(?:or)?|crit(?:ical)?|fatal|severe|alert|emerg(?:ency)?)",
+    "LOGLEVEL": "(?i:trace|debug|info|notice|warn(?:ing)?|err(?:or)?|crit(?:ical)?"
+    "|fatal|severe|alert|emerg(?:ency)?)",
 }
 _REFERENCE = re.compile(r"%\{(\w+)(?::([^:}]+))?(?::\w+)?\}")
 

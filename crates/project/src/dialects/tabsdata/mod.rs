@@ -47,8 +47,13 @@ fn discover(loader: &mut Loader) -> Result<BTreeMap<String, Vec<Function>>> {
         if !may_use_package(loader, &file)? {
             continue;
         }
-        // The file has been imported for its native steps, so what is wrong with it has been reported.
-        let Ok(discovery) = loader.inspector.discover(Runtime::Python, ADAPTER, &file) else { continue };
+        let discovery = match loader.inspector.discover(Runtime::Python, ADAPTER, &file) {
+            Ok(discovery) => discovery,
+            Err(error) => {
+                loader.report(error.at(&Location::file(&file)), &[])?;
+                continue;
+            }
+        };
         for found in discovery.found {
             let origin = Location::line(&file, found.line);
             if let [_, collection, _, ..] = file.split('/').collect::<Vec<_>>()[..] {
@@ -78,14 +83,7 @@ fn may_use_package(loader: &Loader, file: &str) -> Result<bool> {
         std::fs::read(loader.config.root.join(file))
             .is_ok_and(|code| String::from_utf8_lossy(&code).contains(PACKAGE))
     };
-    let is_broken = loader
-        .problems
-        .iter()
-        .any(|problem| problem.error.location.as_ref().is_some_and(|at| at.file == file));
-    if is_broken {
-        return Ok(names_it(&file.to_owned()));
-    }
-    // This answer is cached by now.
+    // The answer is cached by now. A file that cannot be imported has been reported.
     let native = loader.inspector.discover(Runtime::Python, "tablemill._worker.native", file);
     Ok(native.is_ok_and(|discovery| discovery.watched.iter().any(names_it)))
 }

@@ -1,4 +1,4 @@
-"""Sources and destinations. A collection's connection is in `tablemill.toml`, or in a YAML file that it names."""
+"""Sources and destinations. Their connection is their collection's, from `tablemill.toml`."""
 
 import sys
 from importlib.machinery import PathFinder
@@ -12,7 +12,7 @@ class _Missing:
     @staticmethod
     def find_spec(name: str, path: object = None, target: object = None) -> None:
         if name.rpartition(".")[0] == __name__ and PathFinder.find_spec(name, __path__) is None:
-            hint = "it has localfile, azureblob, s3, gcs, postgres, snowflake, databricks and bigquery; streams are out of its scope"
+            hint = "use localfile, azureblob, s3, gcs, postgres, snowflake, databricks or bigquery"
             raise ApiException(f"Tablemill does not have the connector `{name}`", hint)
 
 
