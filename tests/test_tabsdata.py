@@ -226,6 +226,21 @@ def test_triggers_under_serve(project):
         wait_until(lambda: "signalled.csv" in exported(project))
 
 
+def test_a_triggered_publisher_waits_for_a_file_that_is_being_written(project):
+    project.write("tables/raw/go.csv", "n\n1\n")
+    code = "@publisher(LocalFileSrc(paths=['*.csv']), ['a'], ['raw/go'])\ndef land(a): return a"
+    functions(project, "src", code)
+    with project.write("inbox/a.csv", "").open("w") as file:
+        file.write("n\n1\n")
+        file.flush()
+        with Server(project) as server:
+            wait_until(lambda: "still being written" in server.log())
+            file.write("2\n")
+            file.close()
+            server.expect("select n from src.a", 1, 2)
+            assert server.versions("src.a") == 1
+
+
 def test_a_native_step_reads_versions_and_fetches_files(project):
     project.write("inbox/x.bin", "bytes")
     code = """

@@ -33,7 +33,7 @@ pub struct Watermark {
 #[derive(Serialize)]
 pub struct Fetched {
     /// Each one's name, its URL, and its local copy. The oldest comes first.
-    files: Vec<(String, String, PathBuf)>,
+    pub files: Vec<(String, String, PathBuf)>,
     after: Option<Watermark>,
 }
 

@@ -147,15 +147,20 @@ impl Watch {
         seen.touched = HashSet::new();
         let (seen, scanned) = (self.seen.clone(), OnceLock::new());
         Arc::new(move |paths: &[PathBuf]| {
-            let paths: HashSet<&Path> = paths.iter().map(PathBuf::as_path).collect();
-            let is_among = |file: &PathBuf| file.ancestors().any(|path| paths.contains(path));
             let is_changing = {
                 let seen = locked(&seen);
-                seen.open.keys().chain(&seen.touched).any(is_among)
+                holds_any(paths.iter().cloned(), seen.open.keys().chain(&seen.touched))
             };
-            is_changing || (is_unsure && scanned.get_or_init(open_for_writing).iter().any(is_among))
+            // The system names files by where links lead.
+            let resolved = paths.iter().filter_map(|path| path.canonicalize().ok());
+            is_changing || (is_unsure && holds_any(resolved, scanned.get_or_init(open_for_writing).iter()))
         })
     }
+}
+
+fn holds_any<'a>(paths: impl Iterator<Item = PathBuf>, files: impl Iterator<Item = &'a PathBuf>) -> bool {
+    let paths: HashSet<PathBuf> = paths.collect();
+    files.flat_map(|file| file.ancestors()).any(|path| paths.contains(path))
 }
 
 /// The files that this user's processes have open for writing, where the system tells.

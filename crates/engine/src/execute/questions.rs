@@ -31,7 +31,18 @@ pub(super) fn answer(job: &Job, question: &Question, limit: &Limit) -> Result<Va
         Question::Fetch(asked) => {
             let connection = context.workspace.config.connections.get(&asked.locator.connection)?;
             match tablemill_connect::fetch(connection, asked, &Outside { context, limit }) {
-                Ok(fetched) => Ok(serde_json::to_value(fetched)?),
+                Ok(fetched) => {
+                    if let (Some(gate), Some(folder)) = (&context.gate, connection.local_folder())
+                        && (gate.unsettled)(
+                            &fetched.files.iter().map(|(name, ..)| folder.join(name)).collect::<Vec<_>>(),
+                        )
+                    {
+                        let error =
+                            Error::step(format!("a file at `{}` is still being written", asked.locator));
+                        return Err(error.hint("the step is tried again by itself"));
+                    }
+                    Ok(serde_json::to_value(fetched)?)
+                }
                 Err(error) if error.kind == Kind::Interrupted => Err(error),
                 Err(error) => Err(connection
                     .explain(error)

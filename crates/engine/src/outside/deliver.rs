@@ -249,7 +249,7 @@ fn send(context: &Context, version: &str, locator: &Locator, overwrite: bool) ->
         (version.shape, &version.blobs[..], &locator.address, overwrite)
     {
         let connection = context.workspace.config.connections.get(&locator.connection)?;
-        context.store.fetch([(file.path.as_str(), file.bytes)].into_iter())?;
+        context.store.fetch([(file.path.as_str(), file.bytes)])?;
         let upload = Storage::open(connection, context.limit())
             .and_then(|to| to.upload(&context.store.path(&file.path), path));
         upload.map_err(|error| connection.explain(error))?;

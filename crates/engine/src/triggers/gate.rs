@@ -22,7 +22,7 @@ pub(super) type FirstTicks = BTreeMap<TableName, (String, i64)>;
 pub(crate) struct Gate {
     pub(super) now: Timestamp,
     pub(super) first_ticks: FirstTicks,
-    pub(super) unsettled: Unsettled,
+    pub unsettled: Unsettled,
     /// The targets that have failed, and are not to be tried yet.
     pub resting: BTreeSet<String>,
 }

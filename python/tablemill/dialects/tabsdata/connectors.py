@@ -200,7 +200,7 @@ class FileDest(Dest, _Files):
 class QuerySrc(Src):
     queries: list[str]
     transactional: bool = True
-    schema_overrides: list[Mapping[str, Any] | None] | None = None
+    schema_overrides: list[Mapping[Any, Any] | None] | None = None
     initial_values: Mapping[str, Any] | None = None
 
     def __post_init__(self) -> None:
@@ -221,9 +221,7 @@ class QuerySrc(Src):
             fetched = task.ask(
                 {"fetch": {"connection": connection, "query": query, "parameters": json.loads(text)}}
             )
-            lazy = pl.scan_parquet([copy for _, _, copy in fetched["files"]], glob=False).cast(
-                {**(types or {})}
-            )
+            lazy = pl.scan_parquet([copy for _, _, copy in fetched["files"]], glob=False).cast(types or {})
             frames.append([self._labelled(lazy, {"@td.sql.query": query, "@td.sql.initial_values": text})])
         return frames
 
