@@ -168,7 +168,9 @@ impl Runner {
         });
         // What a shutdown interrupts is left for the next server.
         self.journal.iter().filter(|_| !is_stopped).for_each(|journal| journal.remove(&request.run));
-        let _ = request.waiter.map(|waiter| waiter.send(report));
+        if let Some(waiter) = request.waiter {
+            let _ = waiter.send(report);
+        }
     }
 
     /// Works until [`Runner::stop`].
