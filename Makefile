@@ -1,4 +1,4 @@
-# Needs Rust, Python 3.11 or later, and make; the tests need npm too. Everything else is installed outside the checkout.
+# Needs Rust, Python 3.11 or later, and make. Everything else is installed outside the checkout.
 
 PYTHON ?= python3
 CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/tablemill
@@ -25,7 +25,7 @@ $(VENV)/installed: pyproject.toml
 build: $(VENV)/installed
 	PATH="$(BIN):$$PATH" maturin develop --quiet --uv
 
-# Java and R, for the tests.
+# R, Java and Node.js, for the tests.
 runtimes:
 	scripts/install-runtimes.sh "$(CACHE)"
 

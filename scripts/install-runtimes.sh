@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Puts R with its packages, and Java if the machine has none, into the folder given. Both come from
-# conda-forge, through micromamba. Their programs are linked into the folder's `bin`.
+# Puts R with its packages, and Java and Node.js if the machine lacks them, into the folder given. All come
+# from conda-forge, through micromamba. Their programs are linked into the folder's `bin`.
 set -euo pipefail
 cache=$1
 mkdir -p "$cache/bin"
@@ -29,4 +29,8 @@ fi
 if ! java -version >/dev/null 2>&1; then
     install "$cache/java" "openjdk=17"
     ln -sf "$cache/java/bin/java" "$cache/bin/java"
+fi
+if ! command -v npm >/dev/null; then
+    install "$cache/node" "nodejs=20"
+    ln -sf "$cache/node/bin/node" "$cache/node/bin/npm" "$cache/bin/"
 fi
