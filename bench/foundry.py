@@ -57,8 +57,8 @@ def increment(bench: Bench, rows: int) -> float:
     names = itertools.count()
 
     def arrive(count: int = ADDED) -> None:
-        query = duckdb.sql("select range as n, hash(range) as other from range(?)", params=[count])
-        query.write_parquet(str(root / f"tables/p/s0/{next(names)}.parquet"))
+        query = "copy (select range as n, hash(range) as other from range($count)) to $file"
+        duckdb.execute(query, {"count": count, "file": str(root / f"tables/p/s0/{next(names)}.parquet")})
 
     arrive(rows)
     tablemill(root, "run")
