@@ -89,10 +89,10 @@ def test_every_way_to_call(session):
     ]:
         assert repr(frame.collect()) == "[Row(N=1), Row(N=2)]"
     frame = session.create_dataframe([(2, "x"), (0, "y"), (1, "z")], ["a", "b"])
-    assert frame.join_table_function(upto("a")).collect() == [(2, "x", 1), (2, "x", 2), (1, "z", 1)]
+    assert sorted(frame.join_table_function(upto("a")).collect()) == [(1, "z", 1), (2, "x", 1), (2, "x", 2)]
     assert frame.join_table_function("upto", frame.a).columns == ["A", "B", "N"]
     assert frame.select(upto(col("a")).alias('"i"'), "b").columns == ['"i"', "B"]
-    assert frame.with_column("a", upto("a")).collect() == [("x", 1), ("x", 2), ("z", 1)]
+    assert sorted(frame.with_column("a", upto("a")).collect()) == [("x", 1), ("x", 2), ("z", 1)]
     for wrong in [
         lambda: upto("a", arg1="a"),
         lambda: frame.select(upto("a"), upto("a")),
@@ -357,11 +357,12 @@ def test_vectorized_handlers(session):
             yield [rows["n"].mean()], pd.Series([len(rows)], index=[9])
 
     sizes = pandas_udtf(Batches, output_schema=["size"], max_batch_size=4)
-    assert numbers(frame.select(sizes("n").over(partition_by="k"))) == [4, 4, 4, 4, 1] * 2
+    assert sorted(numbers(frame.select(sizes("n").over(partition_by="k")))) == [1] * 2 + [4] * 8
     mean = session.udtf.register(
         Mean, t.PandasDataFrameType([t.FloatType(), t.LongType()], ["mean", "rows"]), [t.LongType()], ['"n"']
     )
-    assert frame.select("k", mean("n").over(partition_by=["k"])).collect() == [("a", 2.0, 5), ("b", 2.0, 5)]
+    means = frame.select("k", mean("n").over(partition_by=["k"]))
+    assert sorted(means.collect()) == [("a", 2.0, 5), ("b", 2.0, 5)]
     shape = t.StructType([t.StructField("k", t.StringType()), t.StructField("n", t.LongType())])
     assert frame.group_by("k").apply_in_pandas(lambda rows: rows.nlargest(1, "N"), shape).sort(
         "k"
