@@ -256,6 +256,26 @@ def test_turning_from_rows_to_files_starts_over(project):
     assert numbers(project, "/out") == [1, 2]
 
 
+def test_reading_files_beside_rows_never_counts_old_files_as_new(project):
+    project.write("tables/raw/a/1.csv", "n\n1\n")
+    code(project, copying("raw.a", "/out", "@incremental()"))
+    project.run()
+    steps = """
+        @incremental()
+        @transform.using(out=Output("/out"), rows=Input("raw.a"))
+        def compute(out, rows):
+            assert len(rows.polars()) > 0
+            out.write_table(pl.DataFrame(dict(n=[int(file.path[0]) for file in rows.filesystem().ls()])))
+    """
+    code(project, steps)
+    project.write("tables/raw/a/2.csv", "n\n2\n")
+    assert "cannot tell which files of `raw.a` are new" in project.error()
+    project.run("/out", "--full-refresh")
+    project.write("tables/raw/a/3.csv", "n\n3\n")
+    project.run()
+    assert numbers(project, "/out") == [1, 2, 3]
+
+
 def test_threads_may_read_inputs_and_an_unused_import_starts_no_spark(project):
     for number in range(4):
         add(project, f"t{number}", "1", number)

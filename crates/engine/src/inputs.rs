@@ -114,6 +114,16 @@ impl Bound {
             contents.blobs.retain(|blob| seen_names.contains(&blob.name) == (self.portion == Portion::Read));
         }
         if self.input.form == Form::Files && !version.blobs.is_empty() {
+            // Its rows were read before the source kept its files, so every file would count as new.
+            if self.portion != Portion::All && self.seen > Some(0) && self.seen_blobs.is_empty() {
+                let message = format!(
+                    "cannot tell which files of `{}` are new: so far only its rows were read",
+                    self.input.table
+                );
+                return Err(
+                    Error::step(message).hint("start the step over, by naming it with `--full-refresh`")
+                );
+            }
             contents = Contents::of_blobs(
                 if version.shape == Shape::Object { Shape::Object } else { Shape::Files },
                 contents.blobs,
