@@ -68,7 +68,7 @@ pub struct SparkConfig {
 impl Config {
     /// Reads the project that holds `folder`.
     pub fn load(folder: &Path, overrides: &Overrides) -> Result<Self> {
-        let root = find_root(folder)?;
+        let root = require_root(folder)?;
         let text = if root.join(FILE).exists() { text_file::read(&root, FILE)? } else { String::new() };
         Self::parse(root, text, overrides)
     }
@@ -254,7 +254,8 @@ impl Config {
     }
 }
 
-fn find_root(folder: &Path) -> Result<PathBuf> {
+/// The root of the project that `folder` is in, if it is in one.
+pub fn find_root(folder: &Path) -> Result<Option<PathBuf>> {
     let start = folder
         .canonicalize()
         .map_err(|error| Error::usage(format!("cannot open `{}`: {error}", folder.display())))?;
@@ -265,8 +266,13 @@ fn find_root(folder: &Path) -> Result<PathBuf> {
         root.ancestors().find(marked).filter(|_| crate::dialects::may_be_nested(root)).unwrap_or(root)
     });
     let root = root.or_else(|| crate::dialects::holds_projects(&start).then_some(&*start));
-    root.map(Path::to_owned).ok_or_else(|| {
-        Error::usage(format!("no `{FILE}` in `{}` or above it", start.display()))
+    Ok(root.map(Path::to_owned))
+}
+
+fn require_root(folder: &Path) -> Result<PathBuf> {
+    let start = folder.canonicalize();
+    find_root(folder)?.ok_or_else(|| {
+        Error::usage(format!("no `{FILE}` in `{}` or above it", start.as_deref().unwrap_or(folder).display()))
             .hint("start a project with `tablemill init`, or pick one with `-C DIR`")
     })
 }

@@ -49,7 +49,7 @@ def write(frame: Any, folder: Path) -> dict[str, Any]:
         frame.withColumns({name: functions.lit(None).cast("string") for name in voids}) if voids else frame
     )
     intervals = {
-        field.name: _type(field.name, field.dataType)
+        field.name: type_of(field.name, field.dataType)
         for field in fields
         if "interval" in field.dataType.simpleString()
     }
@@ -61,7 +61,7 @@ def write(frame: Any, folder: Path) -> dict[str, Any]:
     return {"files": sorted(str(path) for path in folder.glob("*.parquet")), "types": intervals}
 
 
-def _type(column: str, kind: Any) -> Any:
+def type_of(column: str, kind: Any) -> Any:
     """The engine's type for one that has an interval in it, which Spark writes as a bare number."""
     name = kind.typeName()
     if name == "daytimeinterval":
@@ -73,12 +73,12 @@ def _type(column: str, kind: Any) -> Any:
     if name == "decimal":
         return {"decimal": {"precision": kind.precision, "scale": kind.scale}}
     if name == "array":
-        return {"list": _type(column, kind.elementType)}
+        return {"list": type_of(column, kind.elementType)}
     if name == "map":
-        return {"map": [_type(column, kind.keyType), _type(column, kind.valueType)]}
+        return {"map": [type_of(column, kind.keyType), type_of(column, kind.valueType)]}
     if name == "struct":
         return {
-            "struct": [{"name": field.name, "type": _type(column, field.dataType)} for field in kind.fields]
+            "struct": [{"name": field.name, "type": type_of(column, field.dataType)} for field in kind.fields]
         }
     if name not in _PLAIN:
         raise refusal(

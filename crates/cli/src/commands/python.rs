@@ -11,9 +11,9 @@ use tablemill_project::Config;
 /// Replaces this process, so it returns only on failure.
 pub fn python(folder: &Path, overrides: &Overrides, host: &Host, arguments: &[OsString]) -> Result<i32> {
     // A script needs no project; without one, its folder serves.
-    let root = match Config::load(folder, overrides) {
-        Err(error) if error.message.starts_with("no `tablemill.toml`") => folder.canonicalize()?,
-        config => config?.root,
+    let root = match tablemill_project::config::find_root(folder)? {
+        Some(_) => Config::load(folder, overrides)?.root,
+        None => folder.canonicalize()?,
     };
     let mut command = std::process::Command::new(&host.python);
     command

@@ -279,16 +279,14 @@ fn workspace_at(
     limit: Limit,
     reporter: Arc<dyn Reporter>,
 ) -> Result<Workspace> {
-    match Workspace::open(folder, overrides, host.clone(), limit.clone(), reporter.clone()) {
-        Err(error) if error.message.starts_with("no `tablemill.toml`") => {
-            let mut config = Config::default();
-            config.root = folder.canonicalize()?;
-            config.store.path = config.root.join(".tablemill");
-            let store = Store::open(&config.store.path, None)?;
-            Ok(Workspace { config, store, host, limit, reporter, shared: None })
-        }
-        opened => opened,
+    if tablemill_project::config::find_root(folder)?.is_some() {
+        return Workspace::open(folder, overrides, host, limit, reporter);
     }
+    let mut config = Config::default();
+    config.root = folder.canonicalize()?;
+    config.store.path = config.root.join(".tablemill");
+    let store = Store::open(&config.store.path, None)?;
+    Ok(Workspace { config, store, host, limit, reporter, shared: None })
 }
 
 /// A temporary file is otherwise private to its maker, unlike the rest of the store.

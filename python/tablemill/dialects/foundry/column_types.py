@@ -21,7 +21,7 @@ _PLAIN = {
 def engine_type(column: str, kind: Any) -> Any:
     kind = kind() if isinstance(kind, type) else kind
     if hasattr(kind, "typeName"):
-        return frames._type(column, kind)
+        return frames.type_of(column, kind)
     name = type(kind).__name__
     if integer := re.fullmatch(r"(U?)Int(8|16|32|64)", name):
         return {"int": {"bits": int(integer[2]), "signed": not integer[1]}}
