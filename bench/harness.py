@@ -39,6 +39,8 @@ class Comparison:
                 f"{ratio:.2f}x the cost | at most "
                 f"{self.at_most:g}x{'' if ratio <= self.at_most else ', missed'}"
             )
+        elif self.at_least is None and (self.unit != "s" or self.ours > self.theirs):
+            verdict = f"{self.ours / self.theirs:.2f}x the cost | "
         else:
             ratio = self.theirs / self.ours
             goal = (
