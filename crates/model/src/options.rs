@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 use crate::external::Target;
 use crate::text::nearest_or_all;
 use crate::trigger::Trigger;
-use crate::{At, Check, Error, Location, Output, Result, Step, Strategy, TableName, Write};
+use crate::{At, Check, Error, Form, Input, Location, Output, Result, Step, Strategy, TableName, Write};
 
 const KEYS: [&str; 18] = [
     "inputs",
@@ -167,6 +167,12 @@ pub struct NamedInput {
     pub at: At,
     /// The `as` of `{ table = "a.b", as = "arrow" }`.
     pub form: Option<String>,
+}
+
+impl NamedInput {
+    pub fn taken_as(self, form: Form, location: Location) -> Input {
+        Input { alias: Some(self.alias), table: self.table, at: self.at, form, location }
+    }
 }
 
 /// The options of one step.

@@ -162,13 +162,7 @@ fn inputs(options: &StepOptions, transform: &Transform, function: &str) -> Resul
                 .map_err(|error| error.context(format!("parameter `{}`", named.alias)))?,
             None => Form::Pandas,
         };
-        inputs.push(Input {
-            alias: Some(named.alias),
-            table: named.table,
-            at: named.at,
-            form,
-            location: location.clone(),
-        });
+        inputs.push(named.taken_as(form, location.clone()));
     }
     let is_given = |parameter: &Parameter| {
         parameter.annotation.as_deref() == Some(CONTEXT)

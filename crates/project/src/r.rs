@@ -72,15 +72,9 @@ fn inputs(options: &StepOptions, definition: &Definition, function: &str) -> Res
                 .or_hint(hint)
                 .at(&location));
         }
-        let form = named.form.map_or(Ok(Form::DataFrame), |name| Form::choose(&name, &Form::IN_R));
+        let form = named.form.as_deref().map_or(Ok(Form::DataFrame), |name| Form::choose(name, &Form::IN_R));
         let form = form.map_err(|error| error.at(&location))?;
-        inputs.push(Input {
-            alias: Some(named.alias),
-            table: named.table,
-            at: named.at,
-            form,
-            location: location.clone(),
-        });
+        inputs.push(named.taken_as(form, location.clone()));
     }
     let is_given =
         |name: &&String| *name == CONTEXT || inputs.iter().any(|input| input.alias.as_ref() == Some(name));

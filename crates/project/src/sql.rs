@@ -22,13 +22,7 @@ pub(crate) fn step(loader: &Loader, templates: &Templates, table: &TableName, fi
             return Err(Error::project("`as` cannot be used here: SQL takes every input as a table")
                 .at(&locate("inputs")));
         }
-        aliases.push(Input {
-            alias: Some(named.alias),
-            table: named.table,
-            at: named.at,
-            form: Form::Sql,
-            location: locate("inputs"),
-        });
+        aliases.push(named.taken_as(Form::Sql, locate("inputs")));
     }
     let query = Query { text: rendered.text, file: file.to_owned(), lines: rendered.lines };
     let mut step = query_step(loader, table, query, engine, aliases)?;
