@@ -240,35 +240,30 @@ def test_another_kind_of_reader_does_not_start_an_incremental_transform_over(pro
     assert (numbers(project, "/out"), numbers(project, "/names")) == ([1, 2], ["1.csv", "2.csv"])
 
 
-def test_turning_from_rows_to_files_starts_over(project):
+def turn_to_files(project, first_line=""):
+    """Runs a transform on one file's rows, then has it list the files, and adds a second."""
     project.write("tables/raw/a/1.csv", "n\n1\n")
     code(project, copying("raw.a", "/out", "@incremental()"))
     project.run()
-    steps = """
+    steps = f"""
         @incremental()
         @transform.using(out=Output("/out"), rows=Input("raw.a"))
         def compute(out, rows):
+            {first_line}
             out.write_table(pl.DataFrame(dict(n=[int(file.path[0]) for file in rows.filesystem().ls()])))
     """
     code(project, steps)
     project.write("tables/raw/a/2.csv", "n\n2\n")
+
+
+def test_turning_from_rows_to_files_starts_over(project):
+    turn_to_files(project)
     assert project.run()["/out"] == "built"
     assert numbers(project, "/out") == [1, 2]
 
 
 def test_reading_files_beside_rows_never_counts_old_files_as_new(project):
-    project.write("tables/raw/a/1.csv", "n\n1\n")
-    code(project, copying("raw.a", "/out", "@incremental()"))
-    project.run()
-    steps = """
-        @incremental()
-        @transform.using(out=Output("/out"), rows=Input("raw.a"))
-        def compute(out, rows):
-            assert len(rows.polars()) > 0
-            out.write_table(pl.DataFrame(dict(n=[int(file.path[0]) for file in rows.filesystem().ls()])))
-    """
-    code(project, steps)
-    project.write("tables/raw/a/2.csv", "n\n2\n")
+    turn_to_files(project, "assert len(rows.polars()) > 0")
     assert "cannot tell which files of `raw.a` are new" in project.error()
     project.run("/out", "--full-refresh")
     project.write("tables/raw/a/3.csv", "n\n3\n")
