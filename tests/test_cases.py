@@ -21,7 +21,7 @@ from support import environment
 CASES = Path(__file__).parent / "cases"
 MASKS = [
     (r"\d{4}-\d\d-\d\dT[\d:.]+Z", "<time>"),
-    (r'"seconds": [\d.e-]+', '"seconds": <n>'),
+    (r'seconds": [\d.e-]+', 'seconds": <n>'),
     (r"(?<!after )\b(\d+ ms|\d+\.\d s|\d+ min \d+ s)\b", "<t>"),
     (r"\b\d+(\.\d\d)? [kMG]?B\b", "<size>"),
 ]

@@ -32,14 +32,14 @@ pub(crate) fn run(
         let mut session = context.session(context.limit())?;
         for check in output.checks.iter().filter(is_due) {
             let table = check.input().unwrap_or(&output.table);
-            let subject = format!("`{}` of `{table}`", check.text);
             let checker = Checker { context, table, version: &version_of(table)?, version_of };
             let failure = checker.failure(&mut session, check);
             let failure = failure.map_err(|error| {
-                error.context(format!("cannot run the check {subject}")).at(&check.location)
+                error.context(format!("cannot run the {}", subject(check, table))).at(&check.location)
             })?;
-            let failure =
-                failure.map(|failure| failure.context(format!("check {subject} failed")).at(&check.location));
+            let failure = failure.map(|failure| {
+                failure.context(format!("{} failed", subject(check, table))).at(&check.location)
+            });
             if check.warns { &mut warnings } else { &mut failures }.extend(failure);
         }
     }
@@ -47,6 +47,11 @@ pub(crate) fn run(
         failures.into_iter().map(|failure| failure.hint("correct the data, or make the check a warning")),
     )?;
     Ok(warnings)
+}
+
+/// How the message of a check's failure starts.
+pub(crate) fn subject(check: &Check, table: &TableName) -> String {
+    format!("check `{}` of `{table}`", check.text)
 }
 
 struct Checker<'a> {

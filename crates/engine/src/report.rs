@@ -50,6 +50,9 @@ pub struct StepReport {
     /// In the step's first table, once the step is done.
     pub rows: Option<u64>,
     pub seconds: f64,
+    /// How long after the run's first step it began.
+    #[serde(default)]
+    pub start_seconds: f64,
     pub outputs: Vec<TableName>,
     /// Why it ran, or why it was blocked.
     pub reasons: Vec<String>,
@@ -124,6 +127,7 @@ impl StepReport {
             status,
             rows: None,
             seconds: 0.0,
+            start_seconds: 0.0,
             outputs: step.tables().cloned().collect(),
             reasons: Vec::new(),
             changed: false,

@@ -261,7 +261,9 @@ pub(crate) fn build_all(
         started: jiff::Timestamp::now(),
         finished: graph.steps().iter().map(|_| OnceLock::new()).collect(),
     };
-    let finish = |step: usize, finished: Finished| {
+    let began = Instant::now();
+    let finish = |step: usize, mut finished: Finished| {
+        finished.report.start_seconds = (began.elapsed().as_secs_f64() - finished.report.seconds).max(0.0);
         if selected.steps.contains(&step) || !selected.broken.contains(&step) {
             context.emit(Event::Finished(&finished.report));
         }

@@ -21,6 +21,16 @@ pub struct Host {
     pub duckdb: Option<PathBuf>,
 }
 
+impl Host {
+    /// The folder of an installed package.
+    pub fn package(&self, name: &str) -> Option<PathBuf> {
+        self.search_path
+            .iter()
+            .map(|folder| folder.join(name))
+            .find(|folder| folder.join("__init__.py").is_file())
+    }
+}
+
 pub struct Workspace {
     pub config: Config,
     pub store: Store,

@@ -80,6 +80,13 @@ impl Store {
         self.with(|catalog| catalog.all(&format!("{RUNS} order by seq desc limit ?"), [limit], read_run))
     }
 
+    /// The ids of the latest runs on `branch` in whose report some object has this text in this field.
+    pub fn runs_with(&self, branch: &str, (field, text): (&str, &str), limit: u32) -> Result<Vec<String>> {
+        let pair = format!("{}:{}", serde_json::to_string(field)?, serde_json::to_string(text)?);
+        let sql = "select id from runs where branch = ? and instr(report, ?) order by seq desc limit ?";
+        self.with(|catalog| catalog.all(sql, params![branch, pair, limit], |row| row.get(0)))
+    }
+
     /// The latest run whose id, or whose commit's id, starts with `prefix`.
     pub fn find_run(&self, prefix: &str) -> Result<Option<RunRecord>> {
         let sql = format!(

@@ -20,14 +20,9 @@ const PYTHON_START: &str =
 
 pub(super) fn command(context: &Context, runtime: Runtime) -> Result<Command> {
     let (host, root) = (&context.workspace.host, &context.workspace.config.root);
-    let package = |name: &str| {
-        host.search_path
-            .iter()
-            .map(|folder| folder.join(name))
-            .find(|folder| folder.join("__init__.py").is_file())
-    };
     let mut command = if runtime.is_r() {
-        let home = package("tablemill")
+        let home = host
+            .package("tablemill")
             .ok_or_else(|| Error::internal("the `tablemill` package is not on the path"))?
             .join("r");
         let mut command = Command::new(rscript()?);
@@ -35,7 +30,7 @@ pub(super) fn command(context: &Context, runtime: Runtime) -> Result<Command> {
         command
             .args(["--no-init-file", "-e", "source(file.path(Sys.getenv('TABLEMILL_R'), 'start.R'))"])
             .env("TABLEMILL_R", home);
-        command.envs(package("pyspark").map(|home| ("SPARK_HOME", home)));
+        command.envs(host.package("pyspark").map(|home| ("SPARK_HOME", home)));
         command
     } else {
         let mut command = Command::new(&host.python);

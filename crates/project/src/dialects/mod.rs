@@ -3,7 +3,7 @@
 mod foundry;
 pub mod starlake;
 mod tabsdata;
-mod workbook;
+pub mod workbook;
 
 use std::path::Path;
 

@@ -24,7 +24,8 @@ use tablemill_model::{
 use crate::sources::is_passed_over;
 use crate::{Loader, r, spark, text_file};
 
-const COLLECTION: &str = "workbook";
+/// Of its tables, and the section of the settings that has the types of their inputs.
+pub const COLLECTION: &str = "workbook";
 const ADAPTER: &str = "tablemill.dialects.workbook.adapter";
 const MARKER: &str = "@transform_pandas(";
 const FILES: [(&str, Language); 3] =
@@ -39,6 +40,29 @@ enum Language {
     Python,
     Sql,
     R,
+}
+
+type Choices = &'static [(&'static str, Form)];
+
+impl Language {
+    /// The default, and what the settings may say.
+    fn input_types(self) -> (Form, Choices) {
+        match self {
+            Language::Python => (Form::AsMade, &IN_PYTHON),
+            Language::R => (Form::AsMadeForR, &Form::IN_R),
+            Language::Sql => (Form::Spark, &IN_PYTHON[..1]),
+        }
+    }
+}
+
+/// The types that the settings may give a step's inputs, if it is a node.
+pub fn input_types(step: &Step) -> Option<Choices> {
+    let file = Path::new(&step.origin.file);
+    let is_node = step.name().collection() == Some(COLLECTION) && !file.starts_with("tables");
+    FILES
+        .iter()
+        .find(|(name, _)| is_node && file.ends_with(name))
+        .map(|(_, language)| language.input_types().1)
 }
 
 struct Node {
@@ -237,11 +261,7 @@ fn names(nodes: &[Node]) -> HashMap<&str, TableName> {
 
 fn step(loader: &Loader, node: &Node, names: &HashMap<&str, TableName>) -> Result<Step> {
     let (table, file) = (&names[&*node.rid], &node.origin.file);
-    let (default, choices): (_, &[_]) = match node.language {
-        Language::Python => (Form::AsMade, &IN_PYTHON),
-        Language::R => (Form::AsMadeForR, &Form::IN_R),
-        Language::Sql => (Form::Spark, &IN_PYTHON[..1]),
-    };
+    let (default, choices) = node.language.input_types();
     let mut inputs = Vec::new();
     for (alias, rid) in &node.inputs {
         let chosen = loader.config.section(COLLECTION).get(table.table()).and_then(|types| types.get(alias));
