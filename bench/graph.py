@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from harness import Bench, Comparison, command, first_row, require_equal, tablemill, timed
+from harness import Bench, Comparison, first_row, require_equal, tablemill, timed
 
 WIDTH = 20
 ANSWER = "select count(*), sum(v)::bigint from {}"
@@ -45,21 +45,11 @@ def measure(bench: Bench) -> Iterator[Comparison]:
     dbt_idle = timed(lambda: dbt("run", "--select", "state:modified+", "--state", "state"), times=3)
     require_equal(answer, bench.ask_duckdb("dbt", bench.folder / "dbt/db.duckdb", ANSWER.format("s299")))
 
-    models = {
-        f"models/{step}.sql": f"MODEL (name g.{step}, kind FULL);\n{sql}"
-        for step, sql in queries(300, "g.{}".format).items()
-    }
-    settings = (
-        "gateways: {local: {connection: {type: duckdb, database: db.duckdb}}}\n"
-        "model_defaults: {dialect: duckdb}\n"
-    )
-    root, sqlmesh = (
-        bench.write("sqlmesh", {"config.yaml": settings, **models}),
-        bench.peer("sqlmesh", "sqlmesh") / "sqlmesh",
-    )
-    plan = partial(command, [sqlmesh, "plan", "--auto-apply", "--no-prompts"], root)
+    plan = bench.sqlmesh("sqlmesh", "g", queries(300, "g.{}".format))
     mesh_cold, mesh_idle = timed(plan), timed(plan, times=3)
-    require_equal(answer, bench.ask_duckdb("sqlmesh", root / "db.duckdb", ANSWER.format("g.s299")))
+    require_equal(
+        answer, bench.ask_duckdb("sqlmesh", bench.folder / "sqlmesh/db.duckdb", ANSWER.format("g.s299"))
+    )
 
     for peer, theirs in (("dbt-duckdb", dbt_cold), ("SQLMesh", mesh_cold)):
         yield Comparison("300 SQL steps, from nothing", cold, peer, theirs, at_least=10)

@@ -90,6 +90,19 @@ class Bench:
         programs = self.peer("dbt", "dbt-duckdb", "--only-binary=dbt-core-experimental-parser")
         return lambda *arguments: command([programs / "dbt", *arguments], root)
 
+    def sqlmesh(self, name: str, schema: str, models: Mapping[str, str]) -> Callable[[], str]:
+        """Writes a SQLMesh project on DuckDB, and gives a function that plans and applies it."""
+        settings = (
+            "gateways: {local: {connection: {type: duckdb, database: db.duckdb}}}\n"
+            "model_defaults: {dialect: duckdb}\n"
+        )
+        files = {
+            f"models/{model}.sql": f"MODEL (name {schema}.{model}, kind FULL);\n{sql}"
+            for model, sql in models.items()
+        }
+        root, programs = self.write(name, {"config.yaml": settings, **files}), self.peer("sqlmesh", "sqlmesh")
+        return lambda: command([programs / "sqlmesh", "plan", "--auto-apply", "--no-prompts"], root)
+
     def ask_duckdb(self, peer: str, database: Path, query: str) -> list[Any]:
         """The first row of a query on a peer's own file, through its own DuckDB."""
         code = (

@@ -17,6 +17,7 @@ pub mod relation;
 mod results;
 mod session;
 pub mod sql_type;
+pub mod upkeep;
 
 pub use database::{Database, Settings};
 pub use failure::Failure;

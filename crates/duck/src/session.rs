@@ -6,6 +6,7 @@ use adbc_core::{Connection, Statement};
 use adbc_driver_manager::{ManagedConnection, ManagedStatement};
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, RecordBatch, StringArray};
+use tablemill_model::sql_text::identifier;
 use tablemill_model::{Error, Limit, Result};
 
 use crate::Failure;
@@ -43,6 +44,11 @@ impl Session {
 
     pub fn execute(&mut self, sql: &str) -> Result<(), Failure> {
         self.prepare(sql)?.execute_update().map(drop).map_err(|error| self.failure(&error.message))
+    }
+
+    /// Gives `query` a name that only this session sees.
+    pub fn define_view(&mut self, name: &str, query: &str) -> Result<(), Failure> {
+        self.execute(&format!("create or replace temp view {} as {query}", identifier(name)))
     }
 
     /// Streams a result.

@@ -156,11 +156,7 @@ impl Bound {
             Some(alias) => {
                 require_form(&self.input.table, version, Form::Sql)?;
                 let contents = self.contents(context, session.limit())?.unwrap_or_default();
-                Ok(session.execute(&format!(
-                    "create temp view {} as {}",
-                    identifier(alias),
-                    context.rows_of(&contents)
-                ))?)
+                Ok(session.define_view(alias, &context.rows_of(&contents))?)
             }
         }
     }

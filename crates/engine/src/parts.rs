@@ -8,7 +8,7 @@ use tablemill_duck::footer::rows_in;
 use tablemill_duck::relation::{self, select_list};
 use tablemill_duck::{Session, sql_type};
 use tablemill_model::sql_text::identifier;
-use tablemill_model::{Column, Contents, Limit, Part, Result, Schema, Shape, Version, VersionId};
+use tablemill_model::{Column, Contents, Error, Limit, Part, Result, Schema, Shape, Version, VersionId};
 
 use crate::context::Context;
 
@@ -98,6 +98,29 @@ impl Context<'_> {
             start += part.rows;
         }
         Ok(parts)
+    }
+
+    /// A table's first `rows`, and the others.
+    pub fn cut_at(&self, table: &Contents, rows: u64, limit: &Limit) -> Result<[Contents; 2]> {
+        let piece = |rows| {
+            let parts = self.at_least_one(self.slice(table, rows, limit)?, &table.schema, limit)?;
+            Ok::<_, Error>(Contents::table(table.schema.clone(), parts))
+        };
+        Ok([piece(0..rows)?, piece(rows..table.rows())?])
+    }
+
+    /// The number of rows in version `earlier`, if `later` only adds rows to it, and has the same columns.
+    pub fn rows_kept(&self, earlier: &str, later: &str) -> Result<Option<u64>> {
+        let Some(rows) = self.store.rows_shared(later, earlier)? else { return Ok(None) };
+        let schema =
+            |id| Ok::<_, Error>(self.store.version_record(id)?.map(|version| version.contents.schema));
+        Ok((schema(earlier)? == schema(later)?).then_some(rows))
+    }
+
+    /// `earlier` with the rows of `added`, which has the same columns, after its own.
+    pub fn extended(&self, earlier: &Contents, added: Vec<Part>, limit: &Limit) -> Result<Contents> {
+        let parts = self.at_least_one([earlier.parts.clone(), added].concat(), &earlier.schema, limit)?;
+        Ok(Contents::table(earlier.schema.clone(), self.merge_small(parts, limit)?))
     }
 
     /// Merges small parts at the end, keeping the rows in order. A part joins only those that together

@@ -9,6 +9,7 @@ use tablemill_store::Snapshot;
 
 use crate::context::Context;
 use crate::facts::{Versions, published_build};
+use crate::incremental::forecast::{Extent, Forecast};
 use crate::run::{refreshed, select};
 use crate::{RunOptions, Workspace};
 
@@ -28,6 +29,8 @@ pub struct PlannedStep {
     /// All of `reasons` in one line, or "up to date".
     pub reason: String,
     pub reasons: Vec<String>,
+    /// For SQL on DuckDB that would replace its table: how much of it would be built.
+    pub build: Option<Extent>,
     pub notes: Vec<String>,
     pub language: &'static str,
     pub origin: Location,
@@ -51,15 +54,27 @@ impl Workspace {
     pub fn plan(&self, options: &RunOptions) -> Result<Plan> {
         let context = Context::for_reading(self)?;
         let published = self.branch_head(options.branch())?;
-        plan(&context, &context.load_project(&published)?, &published, options)
+        let forecast = Forecast::new(&context, &published);
+        plan_with(&context, &context.load_project(&published)?, &published, options, Some(forecast))
     }
 }
 
+/// A plan that says only what is stale, and so needs no DuckDB.
 pub(crate) fn plan(
     context: &Context,
     graph: &Graph,
     published: &Snapshot,
     options: &RunOptions,
+) -> Result<Plan> {
+    plan_with(context, graph, published, options, None)
+}
+
+fn plan_with(
+    context: &Context,
+    graph: &Graph,
+    published: &Snapshot,
+    options: &RunOptions,
+    mut forecast: Option<Forecast>,
 ) -> Result<Plan> {
     let selected = select(graph, published, &options.selection)?;
     let (refreshed, note) = refreshed(graph, &selected, options);
@@ -96,15 +111,21 @@ pub(crate) fn plan(
             stale.extend(step.tables().cloned());
         }
         let notes = if action == Action::Run { rereads(step, &reasons) } else { Vec::new() };
-        let reasons = reasons
+        let (build, words) = match &mut forecast {
+            Some(forecast) if action == Action::Run => forecast.of(step, &reasons)?.unzip(),
+            _ => (None, None),
+        };
+        let mut reasons = reasons
             .iter()
             .map(|reason| describe(context, step, published, reason))
             .collect::<Result<Vec<_>>>()?;
+        reasons.extend(words.flatten());
         plan.steps.push(PlannedStep {
             name: step.name().clone(),
             action,
             reason: if reasons.is_empty() { "up to date".to_owned() } else { reasons.join("; ") },
             reasons,
+            build,
             notes,
             language: step.language(),
             origin: step.origin.clone(),

@@ -10,7 +10,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::trigger::Marks;
-use crate::{Step, TableName, Vars, digest};
+use crate::{Step, TableName, Vars, VersionId, digest};
 
 /// The value of a fact about something that does not exist: an unset variable, a deleted file.
 pub const ABSENT: &str = "absent";
@@ -111,7 +111,14 @@ pub struct Recipe {
     /// The triggers that it has answered. They have no bearing on whether it is stale.
     #[serde(default, skip_serializing_if = "Marks::is_empty")]
     pub marks: Marks,
+    /// Nor have these.
+    #[serde(default, skip_serializing_if = "Totals::is_empty")]
+    pub totals: Totals,
 }
+
+/// What a query's `group by` clauses came to, so that added rows can be added to it. Each is kept as a version,
+/// under a digest of its SQL.
+pub type Totals = BTreeMap<String, VersionId>;
 
 impl Recipe {
     /// The version of `table` that the result was made from.

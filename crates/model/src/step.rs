@@ -163,6 +163,12 @@ pub struct Input {
     pub location: Location,
 }
 
+impl Input {
+    pub fn name_in_query(&self) -> TableName {
+        self.alias.as_ref().map_or_else(|| self.table.clone(), TableName::new)
+    }
+}
+
 /// Which of a table's rows an input holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub enum At {

@@ -29,6 +29,7 @@ const IN_USE: &str = "
                   union select p.* from recent join entries p on p.id = recent.prior)
     select version from used
     union select plots from used join builds b on b.id = used.build where plots is not null
+    union select t.value from used join builds b on b.id = used.build, json_each(b.recipe, '$.totals') t
     union select version from results where pending is not null
     union select version from outbox
     union select id from versions where created > ?1";

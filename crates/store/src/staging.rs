@@ -2,6 +2,7 @@
 
 use rusqlite::params;
 use serde::{Deserialize, Serialize};
+use tablemill_model::recipe::Totals;
 use tablemill_model::{Fact, Result, TableName, VersionId, Write};
 
 use crate::catalog::{Json, Queries};
@@ -22,11 +23,16 @@ pub struct Batch {
     pub state: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub plots: Option<VersionId>,
+    #[serde(default, skip_serializing_if = "Totals::is_empty")]
+    pub totals: Totals,
+    /// Whether a query made it from added rows alone.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_maintained: bool,
 }
 
 impl Batch {
     pub(crate) fn held(&self) -> impl Iterator<Item = &VersionId> {
-        self.versions.iter().flatten().chain(&self.plots)
+        self.versions.iter().flatten().chain(&self.plots).chain(self.totals.values())
     }
 }
 

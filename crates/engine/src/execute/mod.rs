@@ -10,17 +10,20 @@ mod restore;
 mod source;
 mod source_files;
 
-use tablemill_model::{Body, Contents, Fact, Limit, Result, Version, VersionId, Write};
+use tablemill_model::recipe::Totals;
+use tablemill_model::{Body, Contents, Fact, Limit, Reason, Result, Version, VersionId, Write};
 
 use crate::build::Builder;
 use crate::context::Context;
 use crate::inputs::Bound;
 
-pub(crate) use source::describe_changes;
+pub(crate) use source::{describe_changes, only_gains_files};
 
 /// A step, and all that it is given.
 pub(crate) struct Job<'a> {
     pub builder: &'a Builder<'a>,
+    /// Why it runs.
+    pub reasons: &'a [Reason],
     pub inputs: Vec<Bound>,
     /// What the step saved when it last ran.
     pub state: Option<String>,
@@ -31,7 +34,7 @@ pub(crate) struct Job<'a> {
 }
 
 impl Job<'_> {
-    fn context(&self) -> &Context<'_> {
+    pub fn context(&self) -> &Context<'_> {
         self.builder.run.context
     }
 }
@@ -46,6 +49,9 @@ pub(crate) struct Yielded {
     pub has_asked: bool,
     pub observed: Vec<(Fact, String)>,
     pub state: Option<String>,
+    pub totals: Totals,
+    /// Whether a query made its output from added rows alone.
+    pub is_maintained: bool,
 }
 
 pub(crate) fn execute(job: &Job, limit: Limit) -> Result<Yielded> {

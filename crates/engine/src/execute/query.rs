@@ -7,6 +7,7 @@ use tablemill_model::{Contents, Error, Kind, Limit, Query, Result};
 
 use self::stand_in::PLACEHOLDER;
 use super::{Job, Yielded};
+use crate::incremental;
 use crate::inputs::Bound;
 use crate::udtf::Expander;
 
@@ -15,6 +16,9 @@ pub(super) fn execute(job: &Job, query: &Query, limit: &Limit) -> Result<Yielded
     let mut session = context.session(limit)?;
     for bound in &job.inputs {
         bound.define(context, &mut session).map_err(|error| error.at(&bound.input.location))?;
+    }
+    if let Some(yielded) = incremental::execute(job, query, &mut session)? {
+        return Ok(yielded);
     }
     let missing: Vec<&Bound> = job.inputs.iter().filter(|bound| bound.version.is_none()).collect();
     let print = &|text: &str| context.print(job.builder.step.name(), text);

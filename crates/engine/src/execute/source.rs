@@ -134,6 +134,13 @@ pub(crate) fn describe_changes(context: &Context, source: &Source, state: Option
     ))
 }
 
+/// For a plan: whether every file that was last read is still there, unchanged.
+pub(crate) fn only_gains_files(context: &Context, source: &Source, state: Option<&str>) -> Result<bool> {
+    let manifest = Manifest::parse(state, source);
+    let kept = manifest.members(context, source)?.iter().filter(|member| member.kept.is_some()).count();
+    Ok(kept > 0 && kept == manifest.files.len())
+}
+
 fn layout(parts: &[Part]) -> Option<String> {
     Some(digest::of_value(&parts.iter().map(|part| part.path.rsplit('/').next()).collect::<Vec<_>>()))
 }

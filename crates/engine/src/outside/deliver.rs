@@ -282,12 +282,7 @@ impl Shipment for Stored<'_> {
     }
 
     fn shared_with(&self, earlier: &str) -> Result<Option<u64>> {
-        match self.context.store.version_record(earlier)? {
-            Some(record) if record.schema == self.version.schema => {
-                self.context.store.rows_shared(&self.version.id, earlier)
-            }
-            _ => Ok(None),
-        }
+        self.context.rows_kept(earlier, &self.version.id)
     }
 
     fn rows(&self, skipped: u64) -> Result<Rows> {

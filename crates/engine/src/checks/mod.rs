@@ -1,10 +1,13 @@
 //! Runs a step's checks on its new tables.
 
+mod added;
+
+pub(crate) use added::Passed;
 use tablemill_duck::{Failure, Session};
 use tablemill_model::expectation::Expectation;
 use tablemill_model::sql_text::{identifier, identifiers};
 use tablemill_model::text::{counted, joined};
-use tablemill_model::{Check, Error, Form, Kind, Result, Rule, Step, TableName, Version};
+use tablemill_model::{Check, Contents, Error, Form, Kind, Result, Rule, Step, TableName, Version};
 
 use crate::context::Context;
 use crate::expectation::{Compiler, Test};
@@ -25,14 +28,20 @@ pub(crate) fn run(
     step: &Step,
     of: Of,
     version_of: &dyn Fn(&TableName) -> Result<Version>,
+    passed: Option<&Passed>,
 ) -> Result<Vec<Error>> {
     let (mut failures, mut warnings) = (Vec::new(), Vec::new());
     let is_due = |check: &&Check| check.input().is_some() == (of == Of::Inputs);
     for output in step.outputs.iter().filter(|output| output.checks.iter().any(|check| is_due(&check))) {
         let mut session = context.session(context.limit())?;
+        let added =
+            passed.map(|passed| passed.added(context, &output.table, version_of)).transpose()?.flatten();
         for check in output.checks.iter().filter(is_due) {
+            if added.as_ref().is_some_and(|added| added.pass(&mut session, check)) {
+                continue;
+            }
             let table = check.input().unwrap_or(&output.table);
-            let checker = Checker { context, table, version: &version_of(table)?, version_of };
+            let checker = Checker { context, table, version: &version_of(table)?.contents, version_of };
             let failure = checker.failure(&mut session, check);
             let failure = failure.map_err(|error| {
                 error.context(format!("cannot run the {}", subject(check, table))).at(&check.location)
@@ -57,7 +66,7 @@ pub(crate) fn subject(check: &Check, table: &TableName) -> String {
 struct Checker<'a> {
     context: &'a Context<'a>,
     table: &'a TableName,
-    version: &'a Version,
+    version: &'a Contents,
     version_of: &'a dyn Fn(&TableName) -> Result<Version>,
 }
 

@@ -1,18 +1,21 @@
 //! One step's way through a run: judge it, get its batch, apply that to its tables, check them.
 
-use std::time::{Duration, Instant};
+mod batch;
+mod late;
+
+use std::time::Instant;
 
 use tablemill_connect::mask;
 use tablemill_model::recipe::judge;
 use tablemill_model::trigger::Marks;
 use tablemill_model::{
-    At, Body, Contents, Error, Fact, Facts, Kind, Output, Reason, Recipe, Result, Shape, Step, TableName,
-    Verdict, Version, VersionId, Write, digest,
+    Body, Contents, Error, Fact, Facts, Output, Reason, Recipe, Result, Shape, Step, TableName, Verdict,
+    Version, Write,
 };
-use tablemill_store::{Batch, Build, NewBuild};
+use tablemill_store::{Build, NewBuild};
 
-use crate::checks::Of;
-use crate::execute::{self, Job, Yielded};
+use crate::checks::{Of, Passed};
+use crate::execute::Job;
 use crate::facts::{Versions, published_build};
 use crate::inputs::Bound;
 use crate::run::{Finished, Run};
@@ -75,10 +78,9 @@ impl Builder<'_> {
         };
         *reasons = verdict.reasons().iter().map(Reason::to_string).collect();
         let entry = self.run.published.live(step.name());
-        let has_new_data = verdict.reasons().iter().any(Reason::brings_new_data);
         // A trigger that finds the step fresh has been answered all the same.
         let is_answered = |build: &Build| context.gate.is_none() || build.recipe.marks == self.marks();
-        match (verdict, published) {
+        match (&verdict, published) {
             (Verdict::Fresh, Some(build))
                 if is_answered(build)
                     && step.tables().all(|table| self.run.published.live(table).is_some()) =>
@@ -89,18 +91,18 @@ impl Builder<'_> {
                 reasons.extend(entry.is_none().then(|| "its step is back".to_owned()));
                 let observed =
                     build.recipe.observed.iter().map(|(fact, _)| Ok((fact.clone(), self.probe(fact)?)));
-                let recipe =
-                    Recipe { declared, observed: observed.collect::<Result<_>>()?, marks: self.marks() };
+                let (observed, totals) = (observed.collect::<Result<_>>()?, build.recipe.totals.clone());
+                let recipe = Recipe { declared, observed, marks: self.marks(), totals };
                 let build = NewBuild {
                     recipe,
                     state: context.store.state(build)?,
                     plots: build.plots.clone(),
-                    warnings: self.check(Of::Inputs, &[])?,
+                    warnings: self.check(Of::Inputs, &[], None)?,
                     ..NewBuild::default()
                 };
                 self.finish(Status::Unchanged, build, self.bases()?.into_iter().flatten().collect())
             }
-            _ => self.rebuild(declared, has_new_data),
+            _ => self.rebuild(declared, verdict.reasons()),
         }
     }
 
@@ -122,7 +124,7 @@ impl Builder<'_> {
         entries.next().map(|entry| &entry.build).filter(|_| !self.afresh)
     }
 
-    fn rebuild(&self, declared: Facts, has_new_data: bool) -> Result<Finished> {
+    fn rebuild(&self, declared: Facts, reasons: &[Reason]) -> Result<Finished> {
         let (context, step) = (self.run.context, self.step);
         if self.with_versions(|versions| continuity::must_wait(step, versions)) {
             return Ok(self.run.as_published(step));
@@ -133,18 +135,20 @@ impl Builder<'_> {
             let bind = |input| Bound::new(context, step, input, versions, self.previous(), self.afresh);
             step.inputs.iter().map(bind).collect::<Result<Vec<_>>>()
         })?;
-        let warnings = self.check(Of::Inputs, &[])?;
+        let warnings = self.check(Of::Inputs, &[], None)?;
         let continues = continuity::settle(context, step, self.run.published, self.previous(), &mut inputs)?;
         let prepared = self.prepare(&bases, &mut inputs)?;
         let state = self.previous().map(|build| context.store.state(build)).transpose()?.flatten();
         let job = Job {
             builder: self,
+            reasons,
             inputs,
             state,
             continues,
             base: prepared[0].as_ref().or(bases[0].as_ref()).filter(|_| !self.afresh),
         };
         let (mut batch, reused, intact) = self.batch(&declared, &job, &bases)?;
+        let has_new_data = reasons.iter().any(Reason::brings_new_data);
         if step.continuity.is_some() && !continuity::conclude(&mut batch, &bases, has_new_data) {
             return Ok(self.run.as_published(step));
         }
@@ -169,16 +173,14 @@ impl Builder<'_> {
         // A source with a cursor replaces its table when it has fetched all rows.
         let by_cursor = matches!(&step.body, Body::External(source) if source.cursor.is_some())
             && batch.writes.is_empty();
+        let read_new_rows = continues || batch.is_maintained || job.inputs.iter().any(Bound::is_increment);
         let status = match batch.versions.iter().all(Option::is_none) {
             true => Status::Unchanged,
-            false
-                if appended_files || by_cursor || continues || job.inputs.iter().any(Bound::is_increment) =>
-            {
-                Status::Incremental
-            }
+            false if appended_files || by_cursor || read_new_rows => Status::Incremental,
             false => Status::Built,
         };
-        let mut recipe = Recipe { declared, observed: batch.observed, marks: self.marks() };
+        let mut recipe =
+            Recipe { declared, observed: batch.observed, marks: self.marks(), totals: batch.totals };
         if !intact {
             recipe.declared.insert(Fact::Code, "edited while running".to_owned());
         }
@@ -246,98 +248,8 @@ impl Builder<'_> {
         })
     }
 
-    /// The step's batch, whether it was found staged, and whether its code stayed as it was while it ran.
-    fn batch(&self, declared: &Facts, job: &Job, bases: &[Option<Version>]) -> Result<(Batch, bool, bool)> {
-        let (context, step) = (self.run.context, self.step);
-        let given: Vec<_> = declared.iter().filter(|(fact, _)| !fact.is_about_checks()).collect();
-        let reads: Vec<_> = job.inputs.iter().map(Bound::identity).collect();
-        let continued = job
-            .base
-            .filter(|_| matches!(step.body, Body::Source(_) | Body::External(_) | Body::Load(_)))
-            .map(|base| &base.id);
-        let own: Vec<_> = bases.iter().flatten().filter(|_| job.continues).map(|base| &base.id).collect();
-        let fingerprint = digest::of_value(&(given, reads, &job.state, continued, own));
-        let staged = context.store.staged_batches(&fingerprint)?;
-        if step.always.is_none() && !self.afresh && !self.run.forced.contains(&self.index) {
-            for batch in &staged {
-                if self.still_holds(batch)? {
-                    return Ok((batch.clone(), true, true));
-                }
-            }
-        }
-
-        let Yielded { outputs, writes, observed, state, plots, has_asked } = self.execute(job)?;
-        let find = |ids: Vec<VersionId>| {
-            ids.iter().filter_map(|id| context.store.find_version(id).transpose()).collect::<Result<Vec<_>>>()
-        };
-        let drawn = find(self.previous().and_then(|build| build.plots.clone()).into_iter().collect())?;
-        let plots = plots
-            .map(|plots| context.keep_unless_known(plots, None, &drawn))
-            .transpose()?
-            .map(|version| version.id);
-        let mut batch = Batch { versions: Vec::new(), writes, observed, state, plots };
-        for (position, yielded) in outputs.into_iter().enumerate() {
-            let Some((contents, extends)) = yielded else {
-                batch.versions.push(None);
-                continue;
-            };
-            // A version that another branch or an earlier run has may come with finished steps downstream.
-            let mut others = context.store.head_versions(&step.outputs[position].table)?;
-            others.extend(staged.first().and_then(|batch| batch.versions[position].clone()));
-            others.retain(|id| bases[position].as_ref().is_none_or(|base| base.id != *id));
-            let mut known: Vec<Version> = bases[position].iter().cloned().chain(find(others)?).collect();
-            known.retain(|_| !step.outputs[position].renews);
-            batch.versions.push(Some(context.keep_unless_known(contents, extends, &known)?.id));
-        }
-        let intact = !self.was_edited(declared)?;
-        if intact && !has_asked && staged.first() != Some(&batch) {
-            context.store.stage_batch(step.name(), &fingerprint, &batch)?;
-        }
-        Ok((batch, false, intact))
-    }
-
-    fn still_holds(&self, batch: &Batch) -> Result<bool> {
-        for (fact, value) in &batch.observed {
-            if self.probe(fact)? != *value {
-                return Ok(false);
-            }
-        }
-        Ok(true)
-    }
-
-    /// Workers read code when they run it, which may be later than when it was fingerprinted.
-    fn was_edited(&self, declared: &Facts) -> Result<bool> {
-        let context = self.run.context;
-        let own = matches!(self.step.body, Body::Function(_)).then_some(&self.step.origin.file);
-        let others = declared.keys().filter_map(|fact| match fact {
-            Fact::Module(path) | Fact::File(path) => Some(path),
-            _ => None,
-        });
-        own.into_iter()
-            .chain(others)
-            .try_fold(false, |edited, path| Ok(edited || context.cache.has_changed(path, context.limit())?))
-    }
-
-    fn execute(&self, job: &Job) -> Result<Yielded> {
-        let context = self.run.context;
-        self.run.scheduler.reserve(self.index, job.inputs.iter().map(Bound::memory).sum());
-        for attempt in 0..self.step.retries {
-            match execute::execute(job, context.limit().within(self.step.timeout)) {
-                Err(error) if error.kind == Kind::Step && !self.is_blocked() => {
-                    context.print(
-                        self.step.name(),
-                        &format!("attempt {} failed, trying again: {error}", attempt + 1),
-                    );
-                    context.limit().sleep(Duration::from_millis(250 << attempt.min(8)))?;
-                }
-                outcome => return outcome,
-            }
-        }
-        execute::execute(job, context.limit().within(self.step.timeout))
-    }
-
     /// Gives the warnings. `versions` are those of the outputs, once there are any.
-    fn check(&self, of: Of, versions: &[Version]) -> Result<Vec<Error>> {
+    fn check(&self, of: Of, versions: &[Version], passed: Option<&Passed>) -> Result<Vec<Error>> {
         let (context, step) = (self.run.context, self.step);
         let version_of = |table: &TableName| match step.tables().position(|own| own == table) {
             Some(position) => Ok(versions[position].clone()),
@@ -346,20 +258,30 @@ impl Builder<'_> {
                 context.store.version(&id.ok_or_else(|| self.run.graph.unknown_table(table))?)
             }
         };
-        Ok(checks::run(context, step, of, &version_of)?.into_iter().map(mask::error).collect())
+        Ok(checks::run(context, step, of, &version_of, passed)?.into_iter().map(mask::error).collect())
     }
 
     /// Checks the new versions, and says what there is to publish.
     fn finish(&self, status: Status, build: NewBuild, versions: Vec<Version>) -> Result<Finished> {
         let (context, step) = (self.run.context, self.step);
-        let warnings = [build.warnings.clone(), self.check(Of::Outputs, &versions)?].concat();
+        let published = published_build(step, self.run.published);
+        let passed = published
+            .filter(|_| !self.afresh)
+            .and_then(|old| Passed::of(old, &build.recipe.declared, self.run.published));
+        let warnings =
+            [build.warnings.clone(), self.check(Of::Outputs, &versions, passed.as_ref())?].concat();
         let tables: Vec<_> =
             step.tables().cloned().zip(versions.iter().map(|version| version.id.clone())).collect();
         let changed = tables
             .iter()
             .any(|(table, id)| self.run.published.live(table).is_none_or(|entry| entry.version != *id));
-        let is_news = match published_build(step, self.run.published) {
-            Some(old) if !changed && old.recipe == build.recipe && old.plots == build.plots => {
+        // Totals that were made again from the same inputs are no news.
+        let is_same = |old: &Recipe| {
+            old.totals.keys().eq(build.recipe.totals.keys())
+                && *old == Recipe { totals: old.totals.clone(), ..build.recipe.clone() }
+        };
+        let is_news = match published {
+            Some(old) if !changed && is_same(&old.recipe) && old.plots == build.plots => {
                 context.store.state(old)? != build.state
             }
             _ => true,
@@ -367,69 +289,5 @@ impl Builder<'_> {
         let rows = (versions[0].shape == Shape::Table).then(|| versions[0].rows());
         let report = StepReport { rows, changed, warnings: warnings.clone(), ..StepReport::of(step, status) };
         Ok(Finished { report, build: is_news.then_some(NewBuild { warnings, tables, ..build }) })
-    }
-
-    /// The present value of an observed fact. A late input is brought up to date for it.
-    pub fn probe(&self, fact: &Fact) -> Result<String> {
-        if let Fact::Input(table) = fact
-            && self.run.graph.producer(table).is_some()
-        {
-            match self.await_table(table) {
-                // The step may no longer ask for it; if it does, it meets the cycle again.
-                Err(error) if error.kind == Kind::Project => return Ok("cyclic".to_owned()),
-                outcome => outcome?,
-            }
-        } else if let Fact::Input(_) = fact {
-            return Ok(tablemill_model::recipe::ABSENT.to_owned());
-        }
-        self.with_versions(|versions| self.run.context.observed_value(fact, versions))
-    }
-
-    fn await_table(&self, table: &TableName) -> Result<()> {
-        let graph = self.run.graph;
-        let Some(producer) = graph.producer(table) else {
-            Error::all(graph.problems_of(table).chain(graph.unattributed_problems()).cloned())?;
-            return Err(graph.unknown_table(table));
-        };
-        if producer != self.index {
-            self.run.scheduler.wait_for(self.index, producer)?;
-        }
-        if self.run.outcome(producer).is_some_and(|outcome| !outcome.report.status.succeeded()) {
-            Error::all(graph.problems_of(table).cloned())?;
-            let _ = self.failed_input.set(table.clone());
-            return Err(Error::step(format!("`{table}` could not be built")));
-        }
-        Ok(())
-    }
-
-    /// Whether a late input failed, so that the step cannot go on.
-    pub fn is_blocked(&self) -> bool {
-        self.failed_input.get().is_some()
-    }
-
-    /// The latest version of `table`, if it has rows and columns.
-    pub fn current_table(&self, table: &TableName) -> Result<Option<Version>> {
-        let id = self
-            .with_versions(|versions| versions.current(table))
-            .filter(|_| !(self.afresh && self.step.produces(table)));
-        Ok(id
-            .map(|id| self.run.context.store.version(&id))
-            .transpose()?
-            .filter(|version| version.shape == Shape::Table))
-    }
-
-    /// An input that the step names as it runs.
-    pub fn late_input(&self, table: &TableName, form: tablemill_model::Form) -> Result<Bound> {
-        self.await_table(table)?;
-        let input = tablemill_model::Input {
-            alias: None,
-            table: table.clone(),
-            at: At::CURRENT,
-            form,
-            location: self.step.origin.clone(),
-        };
-        self.with_versions(|versions| {
-            Bound::new(self.run.context, self.step, &input, versions, None, self.afresh)
-        })
     }
 }

@@ -1,0 +1,108 @@
+//! A step's batch: one that an earlier run staged, or else a new one.
+
+use std::time::Duration;
+
+use tablemill_model::{Body, Fact, Facts, Kind, Result, Version, VersionId, digest};
+use tablemill_store::Batch;
+
+use super::Builder;
+use crate::execute::{self, Job, Yielded};
+use crate::inputs::Bound;
+
+impl Builder<'_> {
+    /// The step's batch, whether it was found staged, and whether its code stayed as it was while it ran.
+    pub(super) fn batch(
+        &self,
+        declared: &Facts,
+        job: &Job,
+        bases: &[Option<Version>],
+    ) -> Result<(Batch, bool, bool)> {
+        let (context, step) = (self.run.context, self.step);
+        let given: Vec<_> = declared.iter().filter(|(fact, _)| !fact.is_about_checks()).collect();
+        let reads: Vec<_> = job.inputs.iter().map(Bound::identity).collect();
+        let continued = job
+            .base
+            .filter(|_| matches!(step.body, Body::Source(_) | Body::External(_) | Body::Load(_)))
+            .map(|base| &base.id);
+        let own: Vec<_> = bases.iter().flatten().filter(|_| job.continues).map(|base| &base.id).collect();
+        let fingerprint = digest::of_value(&(given, reads, &job.state, continued, own));
+        let staged = context.store.staged_batches(&fingerprint)?;
+        if step.always.is_none() && !self.afresh && !self.run.forced.contains(&self.index) {
+            for batch in &staged {
+                if self.still_holds(batch)? {
+                    return Ok((batch.clone(), true, true));
+                }
+            }
+        }
+
+        let Yielded { outputs, writes, observed, state, plots, has_asked, totals, is_maintained } =
+            self.execute(job)?;
+        let find = |ids: Vec<VersionId>| {
+            ids.iter().filter_map(|id| context.store.find_version(id).transpose()).collect::<Result<Vec<_>>>()
+        };
+        let drawn = find(self.previous().and_then(|build| build.plots.clone()).into_iter().collect())?;
+        let plots = plots
+            .map(|plots| context.keep_unless_known(plots, None, &drawn))
+            .transpose()?
+            .map(|version| version.id);
+        let mut batch = Batch { versions: Vec::new(), writes, observed, state, plots, totals, is_maintained };
+        for (position, yielded) in outputs.into_iter().enumerate() {
+            let Some((contents, extends)) = yielded else {
+                batch.versions.push(None);
+                continue;
+            };
+            // A version that another branch or an earlier run has may come with finished steps downstream.
+            let mut others = context.store.head_versions(&step.outputs[position].table)?;
+            others.extend(staged.first().and_then(|batch| batch.versions[position].clone()));
+            others.retain(|id| bases[position].as_ref().is_none_or(|base| base.id != *id));
+            let mut known: Vec<Version> = bases[position].iter().cloned().chain(find(others)?).collect();
+            known.retain(|_| !step.outputs[position].renews);
+            batch.versions.push(Some(context.keep_unless_known(contents, extends, &known)?.id));
+        }
+        let intact = !self.was_edited(declared)?;
+        if intact && !has_asked && staged.first() != Some(&batch) {
+            context.store.stage_batch(step.name(), &fingerprint, &batch)?;
+        }
+        Ok((batch, false, intact))
+    }
+
+    fn still_holds(&self, batch: &Batch) -> Result<bool> {
+        for (fact, value) in &batch.observed {
+            if self.probe(fact)? != *value {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// Workers read code when they run it, which may be later than when it was fingerprinted.
+    fn was_edited(&self, declared: &Facts) -> Result<bool> {
+        let context = self.run.context;
+        let own = matches!(self.step.body, Body::Function(_)).then_some(&self.step.origin.file);
+        let others = declared.keys().filter_map(|fact| match fact {
+            Fact::Module(path) | Fact::File(path) => Some(path),
+            _ => None,
+        });
+        own.into_iter()
+            .chain(others)
+            .try_fold(false, |edited, path| Ok(edited || context.cache.has_changed(path, context.limit())?))
+    }
+
+    fn execute(&self, job: &Job) -> Result<Yielded> {
+        let context = self.run.context;
+        self.run.scheduler.reserve(self.index, job.inputs.iter().map(Bound::memory).sum());
+        for attempt in 0..self.step.retries {
+            match execute::execute(job, context.limit().within(self.step.timeout)) {
+                Err(error) if error.kind == Kind::Step && !self.is_blocked() => {
+                    context.print(
+                        self.step.name(),
+                        &format!("attempt {} failed, trying again: {error}", attempt + 1),
+                    );
+                    context.limit().sleep(Duration::from_millis(250 << attempt.min(8)))?;
+                }
+                outcome => return outcome,
+            }
+        }
+        execute::execute(job, context.limit().within(self.step.timeout))
+    }
+}
