@@ -63,6 +63,8 @@ pub struct SparkConfig {
     /// A Spark Connect address; without one, Spark runs on this machine.
     pub remote: Option<String>,
     pub conf: std::collections::BTreeMap<String, String>,
+    /// How long this machine's JVM stays warm after a run, if the project says.
+    pub idle: Option<std::time::Duration>,
 }
 
 impl Config {
@@ -222,7 +224,7 @@ impl Config {
             }
         }
         let locate = |key: &str| self.locate(&["spark", key]);
-        let settings = Settings::new(self.section("spark"), &["remote", "conf"], &locate)?;
+        let settings = Settings::new(self.section("spark"), &["remote", "conf", "idle"], &locate)?;
         let remote = settings.get::<String>("remote", "\"sc://cluster:15002\"")?;
         if remote.as_ref().is_some_and(|address| !address.starts_with("sc://")) {
             return Err(Error::project("`remote` must be a Spark Connect address")
@@ -231,8 +233,17 @@ impl Config {
         }
         let conf: Map<String, Value> =
             settings.get("conf", "{ \"spark.driver.memory\" = \"8g\" }")?.unwrap_or_default();
+        let idle = self.section("spark").get("idle").map(|value| {
+            let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+            tablemill_model::options::parse_duration(&text).ok_or_else(|| {
+                Error::project("`idle` must be a time")
+                    .hint("write it like `\"15m\"`, or `0`")
+                    .at(&locate("idle"))
+            })
+        });
         Ok(SparkConfig {
             remote,
+            idle: idle.transpose()?,
             conf: conf.iter().flat_map(|(key, value)| flatten(key.clone(), value)).collect(),
         })
     }
