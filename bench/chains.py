@@ -25,7 +25,9 @@ spark.read.parquet(f"{n - 1}.parquet").selectExpr("n + 1 as n").write.parquet(f"
 
 def compare(bench: Bench, name: str, steps: dict[str, str], program: str, script: str) -> Comparison:
     root = bench.project(name, SEED | steps)
+    # The project is new, so its time includes the start of a JVM.
     seconds = timed(lambda: tablemill(root, "run"))
+    tablemill(root, "stop")
     scripts = bench.write(f"{name}-scripts", {"script": script})
     pq.write_table(pa.table({"n": pa.array(range(1000), pa.int32())}), scripts / "0.parquet")
     theirs = timed(lambda: [command([program, "script", str(n + 1)], scripts) for n in range(LENGTH)])

@@ -112,7 +112,7 @@ def test_a_crashed_jvm_fails_its_step_alone(project):
     steps = """
 @tm.transform
 def crashes(ctx: tm.Context):
-    ctx.spark.sparkContext._gateway.proc.kill()
+    ctx.spark._jvm.java.lang.Runtime.getRuntime().halt(1)
     return ctx.spark.range(1)
 
 @tm.transform

@@ -69,7 +69,7 @@ class Files:
     @cached_property
     def folder(self) -> Path:
         """A folder that has the files under their names, for as long as this object lasts."""
-        self._links = tempfile.TemporaryDirectory(prefix="tablemill-")
+        self._links = tempfile.TemporaryDirectory(prefix="tablemill-", dir=os.environ.get("TABLEMILL_TEMP"))
         self.write(Path(self._links.name), link=True)
         return Path(self._links.name)
 

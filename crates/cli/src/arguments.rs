@@ -52,6 +52,8 @@ pub enum Command {
     Serve(ServeArgs),
     /// Give an assistant tools for the project, over MCP on standard input and output
     Mcp(QueryArgs),
+    /// End the warm Spark processes that runs have left in the background
+    Stop,
     /// Query the published tables
     Sql {
         /// A query in DuckDB's SQL, or `-` to read it from standard input

@@ -6,6 +6,7 @@ mod arguments;
 mod commands;
 mod diagnostic;
 mod grid;
+mod jvm;
 mod library;
 mod output;
 mod progress;
@@ -88,6 +89,8 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(library::spark_tables, module)?)?;
     module.add_function(wrap_pyfunction!(library::rewrite_spark_sql, module)?)?;
     module.add_function(wrap_pyfunction!(table_functions::run_handler, module)?)?;
+    module.add_function(wrap_pyfunction!(jvm::keep_jvm, module)?)?;
+    module.add_class::<jvm::Lease>()?;
     module.add_class::<table_functions::Script>()?;
     module.add_class::<table_functions::Answer>()?;
     module.add_class::<library::Project>()

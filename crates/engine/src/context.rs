@@ -117,6 +117,10 @@ impl<'a> Context<'a> {
 impl Drop for Context<'_> {
     fn drop(&mut self) {
         self.cache.save();
+        // A server's workers outlast the run, and the Python workers of Spark would keep its modules.
+        if !self.workspace.is_trial() {
+            self.workers.release_spark();
+        }
     }
 }
 

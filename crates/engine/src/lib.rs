@@ -57,7 +57,7 @@ pub use tablemill_project::Overrides;
 pub use trial::TestReport;
 pub use triggers::{Circumstances, Failing, Round, Triggers, Unsettled};
 pub use whole_file::replace_file;
-pub use worker::Handed;
+pub use worker::{Handed, jvm};
 pub use workspace::{Host, Warm, Workspace};
 
 /// Deep queries and templates recurse. The memory is only reserved, not used.

@@ -1,1 +1,1 @@
-"""Apache Spark: one JVM or cluster connection for the run, and a session for each step."""
+"""Apache Spark: a context or a cluster connection for each run, and a session for each step."""

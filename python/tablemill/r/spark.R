@@ -25,7 +25,9 @@ launch_spark <- function(settings) {
     refuse("Spark needs Java, and there is no `java` on the PATH", "install Java 17 or later: `apt-get install default-jre-headless`")
   }
   if (!requireNamespace("SparkR", quietly = TRUE)) refuse("the R package `SparkR` is not installed", "install it: `conda install -c conda-forge r-sparkr`")
-  Sys.setenv(SPARK_LOCAL_IP = "127.0.0.1", JAVA_TOOL_OPTIONS = paste0("-Dlog4j2.configurationFile=", file.path(dirname(worker$home), "_spark", "log4j2.properties")))
+  properties <- c(log4j2.configurationFile = file.path(dirname(worker$home), "_spark", "log4j2.properties"), java.io.tmpdir = tempdir())
+  options <- c(sprintf('"-D%s=%s"', names(properties), properties), "-XX:-UsePerfData", Sys.getenv("JAVA_TOOL_OPTIONS"))
+  Sys.setenv(SPARK_LOCAL_IP = "127.0.0.1", JAVA_TOOL_OPTIONS = paste(options, collapse = " "))
   # It announces how it starts, and warns that it is deprecated.
   utils::capture.output(session <- suppressWarnings(suppressMessages(
     SparkR::sparkR.session(settings$conf$spark.master, "tablemill", home, settings$conf, enableHiveSupport = FALSE)

@@ -10,6 +10,7 @@ mod run;
 pub mod serve;
 mod sql;
 pub mod starlake;
+mod stop;
 mod tables;
 mod test;
 
@@ -89,6 +90,7 @@ fn dispatch(cli: &Cli, host: Host, limit: Limit, progress: &Arc<Progress>) -> Re
         Command::Plan(arguments) => on_project(&|call| run::plan(call, &arguments.options())),
         Command::Serve(arguments) => done(serve::serve(site()?, arguments, &serving, cli.json)),
         Command::Mcp(arguments) => done(serve::mcp(site()?, arguments, &serving)),
+        Command::Stop => done(stop::stop(&serving, cli.json)),
         Command::Sql { query, format, at } => {
             let format = if cli.json { RowFormat::Json } else { *format };
             on_project(&|call| done(sql::sql(call, query, format, at.at.as_deref())))

@@ -1,6 +1,7 @@
 //! Worker processes, which run user code: a crash or a leak in one costs a step, not the run.
 
 mod handover;
+pub mod jvm;
 mod pool;
 mod process;
 mod protocol;

@@ -7,6 +7,7 @@ use std::sync::Mutex;
 use serde::de::DeserializeOwned;
 use tablemill_model::{Error, Limit, Result, Runtime, digest, locked};
 
+use super::jvm::LEASE_MARK;
 use super::process::Process;
 use super::runtimes::{command, r_expression};
 use super::{Reply, Request};
@@ -46,12 +47,19 @@ impl Pool {
         drop(all);
         let (serial, process) = match idle {
             Some(idle) => idle,
-            None => (
-                self.started.fetch_add(1, std::sync::atomic::Ordering::Relaxed),
-                Process::start(&command(context, runtime)?)?,
-            ),
+            None => {
+                let serial = self.started.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
+                (serial, Process::start(&command(context, runtime, serial)?)?)
+            }
         };
         Ok(Worker { pool: self, runtime, serial, process: Some(process), is_busy: false })
+    }
+
+    /// Ends the workers that have a JVM, which then goes back to its keeper.
+    pub fn release_spark(&self) {
+        for waiting in locked(&self.idle).values_mut() {
+            waiting.retain(|(_, process)| !process.temporary_folder().join(LEASE_MARK).exists());
+        }
     }
 }
 
@@ -83,14 +91,7 @@ impl Worker<'_> {
         limit: &Limit,
         print: &mut dyn FnMut(&str),
     ) -> Result<T> {
-        match self.exchange(request, limit, print)? {
-            Reply::Done(answer) => Ok(answer),
-            Reply::Failed(error) | Reply::Broken(error) => Err(error),
-            Reply::Ask(_) => Err(Error::internal("a worker asked a question outside of a step")),
-            Reply::Need { table, .. } => {
-                Err(Error::project(format!("`{table}` is read while the file is imported")))
-            }
-        }
+        self.exchange(request, limit, print)?.answer()
     }
 
     /// Runs `wait`. A runtime that all steps share is lent out meanwhile, since the awaited step may need it.

@@ -1,19 +1,23 @@
 //! One worker process, with everything that it starts.
 
 use std::io::{Read, Write};
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::Path;
 use std::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command, ExitStatus, Stdio};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{Pid, Signal, kill_process_group};
 use tablemill_model::limit::PULSE;
 use tablemill_model::{Error, Limit, Result};
+use tempfile::TempDir;
 
 /// Moves the message pipes to descriptors 3 and 4, and joins the two output streams.
 const REDIRECT: &str = r#"exec "$@" 3<&0 4>&1 1>&2 </dev/null"#;
-/// Leads the worker's process group, and kills it when our end of its input closes, however we die.
-const GUARD: &str = "read _; kill -9 0";
+/// Kills the worker's process group and removes its folder when our end of its input closes, however we die.
+const GUARD: &str = r#"read _; kill -9 "-$1"; rm -rf "$2" || { sleep 1; rm -rf "$2"; }"#;
+/// Names a folder for a worker's temporary files. It is killed, and so cannot remove them itself.
+pub(super) const TEMP: &str = "TABLEMILL_TEMP";
 /// A longer line of output is shown in pieces.
 const MAX_LINE: usize = 1 << 16;
 
@@ -32,25 +36,32 @@ pub(crate) struct Process {
     replies: ChildStdout,
     output: ChildStderr,
     unfinished_line: Vec<u8>,
+    temporary: TempDir,
 }
 
 impl Process {
     /// Starts the program of `command`, with its arguments, environment and folder.
     pub fn start(command: &Command) -> Result<Self> {
-        let mut guard = Command::new("/bin/sh");
-        let guard = guard
-            .args(["-c", GUARD])
+        let temporary = tempfile::Builder::new()
+            .prefix("tablemill-")
+            .permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700))
+            .tempdir()?;
+        let mut shell = Command::new("/bin/sh");
+        shell.args(["-c", REDIRECT, "sh"]).arg(command.get_program()).args(command.get_args());
+        shell.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        shell.env(TEMP, temporary.path());
+        command.get_current_dir().map(|folder| shell.current_dir(folder));
+        shell.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        // Until it has a guard it has no work either, and ends when its input does.
+        let mut worker = shell.process_group(0).spawn()?;
+        let guard = Command::new("/bin/sh")
+            .args(["-c", GUARD, "sh", &worker.id().to_string()])
+            .arg(temporary.path())
             .stdin(Stdio::piped())
             .stdout(Stdio::null())
             .stderr(Stdio::null())
             .process_group(0)
             .spawn()?;
-        let mut shell = Command::new("/bin/sh");
-        shell.args(["-c", REDIRECT, "sh"]).arg(command.get_program()).args(command.get_args());
-        shell.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
-        command.get_current_dir().map(|folder| shell.current_dir(folder));
-        shell.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let mut worker = shell.process_group(guard.id() as i32).spawn()?;
         let (Some(requests), Some(replies), Some(output)) =
             (worker.stdin.take(), worker.stdout.take(), worker.stderr.take())
         else {
@@ -59,7 +70,11 @@ impl Process {
         for pipe in [requests.as_fd(), replies.as_fd(), output.as_fd()] {
             rustix::io::ioctl_fionbio(pipe, true).map_err(std::io::Error::from)?;
         }
-        Ok(Self { guard, worker, requests, replies, output, unfinished_line: Vec::new() })
+        Ok(Self { guard, worker, requests, replies, output, unfinished_line: Vec::new(), temporary })
+    }
+
+    pub fn temporary_folder(&self) -> &Path {
+        self.temporary.path()
     }
 
     pub fn is_alive(&mut self) -> bool {
@@ -107,7 +122,12 @@ impl Process {
         outcome
     }
 
-    fn pass_output(&mut self, print: &mut dyn FnMut(&str)) {
+    pub fn wait_for_output_or(&self, other: BorrowedFd) {
+        let mut watched = [PollFd::new(&self.output, PollFlags::IN), PollFd::new(&other, PollFlags::IN)];
+        let _ = poll(&mut watched, Some(&Timespec { tv_sec: 1, tv_nsec: 0 }));
+    }
+
+    pub fn pass_output(&mut self, print: &mut dyn FnMut(&str)) {
         // Bounded, so that endless printing cannot keep the limit from being checked. It ends in `WouldBlock`.
         let _ = (&mut self.output).take(MAX_LINE as u64).read_to_end(&mut self.unfinished_line);
         let complete = match self.unfinished_line.iter().rposition(|byte| *byte == b'\n') {
@@ -145,8 +165,7 @@ fn death(status: ExitStatus) -> Error {
 
 impl Drop for Process {
     fn drop(&mut self) {
-        // The guard is not yet reaped, so its id cannot have passed to another group.
-        let _ = kill_process_group(Pid::from_child(&self.guard), Signal::KILL);
-        let _ = (self.worker.kill(), self.worker.wait(), self.guard.wait());
+        let _ = kill_process_group(Pid::from_child(&self.worker), Signal::KILL);
+        let _ = (self.guard.kill(), self.worker.kill(), self.worker.wait(), self.guard.wait());
     }
 }

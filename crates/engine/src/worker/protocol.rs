@@ -112,6 +112,20 @@ pub(crate) enum Reply<T> {
     },
 }
 
+impl<T> Reply<T> {
+    /// For a request that needs no tables.
+    pub fn answer(self) -> Result<T, Error> {
+        match self {
+            Self::Done(answer) => Ok(answer),
+            Self::Failed(error) | Self::Broken(error) => Err(error),
+            Self::Ask(_) => Err(Error::internal("a worker asked a question outside of a step")),
+            Self::Need { table, .. } => {
+                Err(Error::project(format!("`{table}` is read while the file is imported")))
+            }
+        }
+    }
+}
+
 #[derive(Deserialize)]
 pub(crate) struct Done {
     pub outputs: Vec<Written>,

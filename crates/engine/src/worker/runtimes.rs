@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Mutex, OnceLock};
+use std::time::Duration;
 
 use serde_json::Value;
 use tablemill_model::recipe::ABSENT;
@@ -11,21 +12,35 @@ use tablemill_model::text::joined;
 use tablemill_model::{Error, Result, Runtime, digest, locked};
 
 use super::Request;
-
+use super::jvm::Order;
+use crate::Workspace;
 use crate::context::Context;
 
-/// Takes over our `sys.path` before any import, so that no project file can shadow what the worker needs.
-const PYTHON_START: &str =
-    "import sys; sys.path[:] = sys.argv[1:]; from tablemill._worker.main import main; main()";
+pub(super) const PYTHON_WORKER: &str = "tablemill._worker.main";
+/// How long a JVM stays warm, unless the project says.
+const SPARK_IDLE: Duration = Duration::from_mins(15);
+/// R makes its temporary folder as it starts, and removes it only if it ends by itself.
+const R_START: &str = r#"export TMPDIR="$TABLEMILL_TEMP"; exec "$@""#;
 
-pub(super) fn command(context: &Context, runtime: Runtime) -> Result<Command> {
+/// Calls a module's `main`. It takes over our `sys.path` before any import, so that no project file can
+/// shadow what it needs.
+pub(super) fn python(program: &Path, search_path: &[PathBuf], module: &str) -> Command {
+    let start = format!("import sys; sys.path[:] = sys.argv[1:]; from {module} import main; main()");
+    let mut command = Command::new(program);
+    command.args(["-u", "-c", &start]).args(search_path);
+    command
+}
+
+/// `serial` tells the worker from the others of its pool.
+pub(super) fn command(context: &Context, runtime: Runtime, serial: u64) -> Result<Command> {
     let (host, root) = (&context.workspace.host, &context.workspace.config.root);
     let mut command = if runtime.is_r() {
         let home = host
             .package("tablemill")
             .ok_or_else(|| Error::internal("the `tablemill` package is not on the path"))?
             .join("r");
-        let mut command = Command::new(rscript()?);
+        let mut command = Command::new("/bin/sh");
+        command.args(["-c", R_START, "sh"]).arg(rscript()?);
         // A project's profile would have renv download itself; the worker finds renv's library on its own.
         command
             .args(["--no-init-file", "-e", "source(file.path(Sys.getenv('TABLEMILL_R'), 'start.R'))"])
@@ -33,8 +48,7 @@ pub(super) fn command(context: &Context, runtime: Runtime) -> Result<Command> {
         command.envs(host.package("pyspark").map(|home| ("SPARK_HOME", home)));
         command
     } else {
-        let mut command = Command::new(&host.python);
-        command.args(["-u", "-c", PYTHON_START]).args(&host.search_path);
+        let mut command = python(&host.python, &host.search_path, PYTHON_WORKER);
         // Sets of text would otherwise change their order from run to run.
         command.envs([("PYTHONHASHSEED", "0"), ("PYTHONIOENCODING", "utf-8:backslashreplace")]);
         command.env("MPLBACKEND", "module://tablemill._worker.plot_backend");
@@ -42,7 +56,7 @@ pub(super) fn command(context: &Context, runtime: Runtime) -> Result<Command> {
     };
     // R and PySpark read a time without a zone by the machine's, which would shift it.
     command.envs((runtime != Runtime::Python).then_some(("TZ", "UTC")));
-    let spark = spark_settings(context)?;
+    let spark = spark_settings(context, serial)?;
     command.env("TABLEMILL_SPARK", if runtime.is_r() { r_expression(&spark) } else { spark.to_string() });
     command.current_dir(root);
     Ok(command)
@@ -94,8 +108,9 @@ pub(super) fn r_expression(value: &Value) -> String {
 }
 
 /// Spark's settings: those that keep values intact, those for one machine, then the project's own.
-fn spark_settings(context: &Context) -> Result<Value> {
-    let given = &context.workspace.config.spark;
+fn spark_settings(context: &Context, serial: u64) -> Result<Value> {
+    let Workspace { config, host, .. } = context.workspace;
+    let given = &config.spark;
     let exact = [
         ("spark.sql.session.timeZone", "UTC"),
         ("spark.sql.parquet.outputTimestampType", "TIMESTAMP_MICROS"),
@@ -106,7 +121,6 @@ fn spark_settings(context: &Context) -> Result<Value> {
         exact.map(|(key, value)| (key.to_owned(), value.to_owned())).into();
     if given.remote.is_none() {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        let folder = |name: &str| context.worker_files.join(name).to_string_lossy().into_owned();
         let local = [
             ("spark.master", format!("local[{cores}]")),
             ("spark.driver.host", "127.0.0.1".to_owned()),
@@ -116,17 +130,38 @@ fn spark_settings(context: &Context) -> Result<Value> {
             ("spark.ui.showConsoleProgress", "false".to_owned()),
             ("spark.sql.catalogImplementation", "in-memory".to_owned()),
             ("spark.sql.shuffle.partitions", (2 * cores).to_string()),
-            ("spark.sql.warehouse.dir", folder("warehouse")),
-            ("spark.local.dir", folder("spark")),
         ];
         conf.extend(local.map(|(key, value)| (key.to_owned(), value)));
+        // Other users can reach loopback too. Spark makes up a secret itself only for a local master.
+        if given
+            .conf
+            .get("spark.master")
+            .is_none_or(|master| master == "local" || master.starts_with("local["))
+        {
+            conf.insert("spark.authenticate".to_owned(), "true".to_owned());
+        }
     }
     conf.extend(given.conf.clone());
+    let jvm = Order {
+        python: host.python.clone(),
+        search_path: host.search_path.clone(),
+        project: config.root.clone(),
+        conf: conf.clone(),
+        packages: context.packages.digest(),
+        idle: given.idle.unwrap_or(SPARK_IDLE),
+    };
+    // These belong to the run, and not to its JVM.
+    let folders = [("spark.sql.warehouse.dir", "warehouse"), ("spark.local.dir", "spark")];
+    for (key, name) in folders.into_iter().filter(|_| given.remote.is_none()) {
+        let folder = context.worker_files.join(format!("{name}-{serial}"));
+        conf.entry(key.to_owned()).or_insert_with(|| folder.to_string_lossy().into_owned());
+    }
     // A cluster must be able to read and write the probe folder, which is in the store, or else `store`.
     let (probe, store) =
         (context.worker_files.join("probe"), context.exchange()?.map(|exchange| exchange.url));
+    let (probe, jvm) = (probe.to_string_lossy(), serde_json::to_string(&jvm).ok());
     Ok(
-        serde_json::json!({ "remote": given.remote, "conf": conf, "probe": probe.to_string_lossy(), "store": store }),
+        serde_json::json!({ "remote": given.remote, "conf": conf, "jvm": jvm, "probe": probe, "store": store }),
     )
 }
 

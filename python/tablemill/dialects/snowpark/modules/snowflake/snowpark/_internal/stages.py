@@ -1,6 +1,7 @@
 """Stages, which are folders under `stages/` in the store."""
 
 import glob
+import os
 import re
 import shutil
 import tempfile
@@ -72,7 +73,7 @@ class Stages:
     def scratch(self) -> Path:
         """A private folder that lasts as long as the session."""
         if self._scratch is None:
-            self._scratch = Path(tempfile.mkdtemp(prefix="tablemill-"))
+            self._scratch = Path(tempfile.mkdtemp(prefix="tablemill-", dir=os.environ.get("TABLEMILL_TEMP")))
             self._temporary.append(self._scratch)
         return self._scratch
 
