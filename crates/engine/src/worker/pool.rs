@@ -9,7 +9,8 @@ use tablemill_model::{Error, Limit, Result, Runtime, digest, locked};
 
 use super::jvm::LEASE_MARK;
 use super::process::Process;
-use super::runtimes::{command, r_expression};
+use super::r_expression::r_expression;
+use super::runtimes::command;
 use super::{Reply, Request};
 use crate::context::Context;
 
