@@ -28,6 +28,8 @@ class Transform:
         self.compute = function
         self.parameters = builder.parameters
         self.on_spark, self.frames, self.refusal = builder.on_spark, builder.frames, builder.refusal
+        self.unheeded = set(builder.unheeded)
+        """The options that it sets and that change nothing here, for the engine to report."""
         self.incremental: dict[str, Any] | None = None
         self.profiles: list[str] = []
         self.seconds_allowed: float | None = None
@@ -64,15 +66,21 @@ class Builder:
                 raise TypeError(f"`{name}` must be an `Input` or an `Output`, not {given!r}")
         self.parameters, self.on_spark, self.frames = parameters, on_spark, frames
         self.refusal: tuple[str, str] | None = None
+        self.unheeded: set[str] = set()
 
     def __call__(self, function: Function) -> Transform:
         return Transform(function, self)
 
     def with_resources(self, **resources: Any) -> Self:
         self.refusal = self.refusal or _refusal_of(**resources)
+        self.unheeded |= chosen(**resources)
         return self
 
     with_container = with_resources
+
+
+def chosen(**options: Any) -> set[str]:
+    return {name for name, value in options.items() if value}
 
 
 def _refusal_of(
@@ -84,7 +92,7 @@ def _refusal_of(
     container_tag: str | None = None,
     container_shell_command: str | None = None,
 ) -> tuple[str, str] | None:
-    """A step has the whole machine, so only a container is asked for in vain."""
+    """A step can do without the resources that it asks for, but not without its container."""
     if memory_mb is not None and memory_gb is not None:
         raise ValueError("give `memory_mb` or `memory_gb`, not both")
     if container_image or container_tag or container_shell_command:
@@ -163,6 +171,7 @@ def lightweight(target: Transform | None = None, /, **resources: Any) -> Any:
         if _below("lightweight", target).frames == "spark":
             raise TypeError("`@lightweight` has no Spark, so it cannot stand above `transform_df`")
         target.on_spark, target.refusal = False, target.refusal or refused
+        target.unheeded |= chosen(**resources)
         return target
 
     return decorate if target is None else decorate(target)
@@ -180,6 +189,11 @@ def configure(
             raise TypeError("`@configure` is for Spark transforms only")
         target.profiles = [profile] if isinstance(profile, str) else list(profile or ())
         target.seconds_allowed = allowed_run_duration.total_seconds() if allowed_run_duration else None
+        target.unheeded |= chosen(
+            run_as_user=run_as_user,
+            backend=backend != ComputeBackend.SPARK,
+            checkpoint_outputs=checkpoint_outputs,
+        )
         return target
 
     return decorate
@@ -207,6 +221,7 @@ def incremental(
             else [*(snapshot_inputs or ())],
             "strict_append": strict_append,
         }
+        target.unheeded |= chosen(allow_retention=allow_retention)
         return target
 
     return decorate

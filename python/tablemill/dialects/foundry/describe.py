@@ -9,7 +9,7 @@ from typing import Any
 
 from tablemill._worker import modules
 from tablemill._worker.scan import Scan
-from tablemill.dialects.foundry.decorators import MADE, Builder, Transform
+from tablemill.dialects.foundry.decorators import MADE, Builder, Transform, chosen
 from tablemill.dialects.foundry.parameters import Check, Input, Output, TableOutput
 from tablemill.dialects.foundry.pipeline import Pipeline, transforms_in
 
@@ -60,8 +60,23 @@ def _transform(transform: Transform, name: str, uses: dict[str, set[str]]) -> di
         "incremental": transform.incremental,
         "profiles": [str(profile) for profile in transform.profiles],
         "seconds_allowed": transform.seconds_allowed,
+        "unheeded": sorted(_unheeded(transform)),
         "refusal": transform.refusal or _misfit(transform, name),
     }
+
+
+def _unheeded(transform: Transform) -> set[str]:
+    options = set(transform.unheeded)
+    for given in transform.inputs.values():
+        options |= chosen(
+            stop_propagating=given.stop_propagating,
+            stop_requiring=given.stop_requiring,
+            failure_strategy=given.failure_strategy == "continue",
+            transaction_limit=given.transaction_limit,
+        )
+    return options | chosen(
+        sever_permissions=any(own.sever_permissions for own in transform.outputs.values())
+    )
 
 
 def takes_context(transform: Transform) -> bool:
@@ -105,10 +120,6 @@ def _uses(transform: Transform, parameter: str, node: ast.FunctionDef | None) ->
 
 
 def _input(name: str, given: Input, uses: set[str]) -> dict[str, Any]:
-    unheeded = {
-        "failure_strategy": given.failure_strategy == "continue",
-        "transaction_limit": given.transaction_limit,
-    }
     return {
         "name": name,
         "alias": _text(given.alias),
@@ -116,7 +127,6 @@ def _input(name: str, given: Input, uses: set[str]) -> dict[str, Any]:
         "checks": [_check(check) for check in given.checks],
         "may_read_rows": bool(uses & _READS_ROWS or given.checks),
         "may_read_files": bool(uses & _READS_FILES),
-        "unheeded": [option for option, is_set in unheeded.items() if is_set],
     }
 
 

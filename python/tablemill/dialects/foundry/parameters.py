@@ -56,7 +56,7 @@ class Output:
 
 @dataclass
 class Markings:
-    """The store has no access control, so these change nothing."""
+    """The store has no access control, so these change nothing, and the engine says so."""
 
     marking_ids: Any
     on_branches: Any = field(default_factory=list)

@@ -32,6 +32,9 @@ pub(super) struct Transform {
     pub incremental: Option<Incremental>,
     pub profiles: Vec<String>,
     pub seconds_allowed: Option<f64>,
+    /// The options that it sets and that change nothing here.
+    #[serde(default)]
+    pub unheeded: Vec<String>,
     /// Why it cannot run here, and what to do.
     pub refusal: Option<(String, String)>,
 }
@@ -51,8 +54,6 @@ pub(super) struct Input {
     pub checks: Vec<Check>,
     pub may_read_rows: bool,
     pub may_read_files: bool,
-    /// The options that it sets and that change nothing here.
-    pub unheeded: Vec<String>,
 }
 
 #[derive(Deserialize)]

@@ -12,6 +12,7 @@ mod profiles;
 mod registry;
 mod sql;
 mod transform;
+mod unheeded;
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 

@@ -12,8 +12,8 @@ use tablemill_model::{
 
 use super::declared::{self, Transform};
 use super::discovery::{ADAPTER, Discovered};
-use super::profiles;
 use super::registry::Registry;
+use super::{profiles, unheeded};
 use crate::{Loader, spark};
 
 /// `tables` are those of its outputs. What it asks for in vain is added to `notes`.
@@ -44,11 +44,10 @@ pub(super) fn step(
     step.timeout = declared.seconds_allowed.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     spark::without_ansi(&mut step);
     notes.extend(declared.profiles.iter().filter_map(|profile| profiles::apply(profile, &mut step)));
+    notes.extend(declared.unheeded.iter().map(|option| unheeded::note(option, origin)));
 
     for input in &declared.inputs {
         add_input(&mut step, declared, input, registry)?;
-        let unheeded = |option| format!("`{option}` of an `Input` has no effect here");
-        notes.extend(input.unheeded.iter().map(unheeded));
     }
     add_checks(&mut step, declared)?;
     for (output, declared) in step.outputs.iter_mut().zip(&declared.outputs) {
