@@ -6,7 +6,9 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 use tablemill_engine::RunOptions;
 use tablemill_model::Selection;
 
-use crate::commands::connections::{ConnectionCommand, DeliveriesCommand, SecretCommand};
+use crate::commands::connections::ConnectionCommand;
+use crate::commands::deliveries::DeliveriesCommand;
+use crate::commands::secret::SecretCommand;
 use crate::commands::serve::{QueryArgs, ServeArgs};
 
 /// A build system for tables: SQL, Python and R steps, run only when stale, published in one commit.
@@ -83,7 +85,7 @@ pub enum Command {
     },
     /// List runs; or show one run with what it printed, or one table's versions
     Log {
-        /// A table, or the start of a run's or a commit's id
+        /// A table; the start of a run's or a commit's id; or a branch or `HEAD~n`, for the run of that commit
         subject: Option<String>,
         /// How many to list
         #[arg(long, short = 'n', default_value_t = 20)]

@@ -9,13 +9,15 @@ use super::{Call, plain};
 use crate::diagnostic::{Level, render};
 use crate::grid::Grid;
 use crate::output::{local_time, seconds, short};
-use crate::progress::{printed_line, step_line};
+use crate::progress::{delivery_line, printed_line, step_line};
 
 pub fn log(call: &Call, subject: Option<&str>, limit: u32, at: Option<&str>) -> Result<()> {
     let workspace = call.workspace;
     let Some(subject) = subject else {
         return call.report(&workspace.runs(limit)?, |runs| {
-            let latest = runs.iter().find(|run| !run.summary.steps.is_empty() || !run.log.is_empty());
+            let latest = runs.iter().find(|RunDetail { summary, log, .. }| {
+                !(summary.steps.is_empty() && summary.deliveries.is_empty() && log.is_empty())
+            });
             joined([list(runs)].into_iter().chain(latest.map(|run| detail(call, run))), "\n")
         });
     };
@@ -26,7 +28,10 @@ pub fn log(call: &Call, subject: Option<&str>, limit: u32, at: Option<&str>) -> 
         Error::usage(format!("no published table, run or commit is called `{subject}`"))
             .hint("`tablemill log` lists runs")
     };
-    call.report(&workspace.run_detail(subject)?.ok_or_else(unknown)?, |run| detail(call, run))
+    let commit = workspace.snapshot(Some(subject)).ok().and_then(|snapshot| snapshot.commit);
+    call.report(&workspace.run_detail(commit.as_deref().unwrap_or(subject))?.ok_or_else(unknown)?, |run| {
+        detail(call, run)
+    })
 }
 
 fn list(runs: &[RunDetail]) -> String {
@@ -64,7 +69,7 @@ fn list(runs: &[RunDetail]) -> String {
 }
 
 fn detail(call: &Call, run: &RunDetail) -> String {
-    let RunSummary { run: id, started, status, commit, steps, errors, .. } = &run.summary;
+    let RunSummary { run: id, started, status, commit, steps, deliveries, errors, .. } = &run.summary;
     let commit = commit.as_ref().map(|commit| format!(", commit {}", short(commit))).unwrap_or_default();
     let mut text = format!("Run {} of {}: {status}{commit}\n", short(id), local_time(started));
     let printed = |wanted: &dyn Fn(&TableName) -> bool| {
@@ -81,6 +86,10 @@ fn detail(call: &Call, run: &RunDetail) -> String {
         text.extend(step.error.iter().map(|error| render(error, &root, Level::Error)));
     }
     text += &printed(&|name| !steps.iter().any(|step| step.name == *name));
+    for delivery in deliveries {
+        text += &delivery_line(delivery);
+        text.extend(delivery.error.iter().map(|error| render(error, &root, Level::Error)));
+    }
     text.extend(errors.iter().map(|error| render(error, &root, Level::Error)));
     plain(&text)
 }

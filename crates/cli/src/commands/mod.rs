@@ -1,12 +1,14 @@
 //! From arguments to an exit code.
 
 pub mod connections;
+pub mod deliveries;
 mod graph;
 mod history;
 mod init;
 mod log;
 mod python;
 mod run;
+pub mod secret;
 pub mod serve;
 mod sql;
 pub mod starlake;
@@ -18,7 +20,8 @@ use std::ffi::OsString;
 use std::sync::Arc;
 
 use clap::{CommandFactory, Parser};
-use tablemill_engine::{Host, Overrides, RunReport, Workspace, guarded};
+use tablemill_engine::{Event, Host, Overrides, Reporter, RunReport, Workspace, guarded};
+use tablemill_model::text::did_you_mean;
 use tablemill_model::{Error, Kind, Limit, Result};
 
 use crate::arguments::{Cli, Command, RowFormat};
@@ -81,6 +84,7 @@ fn dispatch(cli: &Cli, host: Host, limit: Limit, progress: &Arc<Progress>) -> Re
     let on_project = |command: &dyn Fn(&Call) -> Result<i32>| {
         let workspace = Workspace::open(&cli.folder, &overrides, host, limit, progress.clone())?;
         progress.set_root(&workspace.config.root);
+        note_misspelt_vars(cli, &workspace, progress);
         command(&Call { workspace: &workspace, progress, json: cli.json })
     };
     let done = |outcome: Result<()>| outcome.map(|()| SUCCEEDED);
@@ -119,14 +123,22 @@ fn dispatch(cli: &Cli, host: Host, limit: Limit, progress: &Arc<Progress>) -> Re
             on_project(&|call| done(graph::graph(call, &selection.options(), *format)))
         }
         Command::Connection(command) => on_project(&|call| connections::connection(call, command)),
-        Command::Secret(command) => done(connections::secret(&cli.folder, &overrides, command, cli.json)),
-        Command::Deliveries { command } => {
-            on_project(&|call| connections::deliveries(call, command.as_ref()))
-        }
+        Command::Secret(command) => done(secret::secret(&cli.folder, &overrides, command, cli.json)),
+        Command::Deliveries { command } => on_project(&|call| deliveries::deliveries(call, command.as_ref())),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(*shell, &mut Cli::command(), "tablemill", &mut script);
             done(out(&String::from_utf8_lossy(&script)))
+        }
+    }
+}
+
+/// A variable need not be declared, so a slip in its name would otherwise pass without a word.
+fn note_misspelt_vars(cli: &Cli, workspace: &Workspace, progress: &Progress) {
+    let declared = workspace.config.section("vars");
+    for (name, _) in cli.vars.iter().filter(|(name, _)| !declared.contains_key(name)) {
+        if let Some(hint) = did_you_mean(name, declared.keys()) {
+            progress.event(Event::Note(&format!("`[vars]` has no `{name}`; {hint}")));
         }
     }
 }

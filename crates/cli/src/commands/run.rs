@@ -57,7 +57,7 @@ pub(super) fn summary(report: &RunReport) -> String {
         (!report.retired.is_empty())
             .then(|| format!("Retired, with the data kept: {}\n", listed(&report.retired))),
     );
-    text.extend(super::connections::summary(&report.deliveries));
+    text.extend(super::deliveries::summary(&report.deliveries));
     text
 }
 
