@@ -19,6 +19,7 @@ class Server:
         assert line, self.log()
         address = json.loads(line)
         self.host, self.token = urlsplit(address["url"]).netloc, address["token"]
+        self.url, self.link = address["url"], address["link"]
 
     def __enter__(self):
         return self

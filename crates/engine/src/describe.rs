@@ -29,6 +29,12 @@ pub struct ColumnDetail {
     pub kind: String,
 }
 
+impl ColumnDetail {
+    pub(crate) fn of(column: &tablemill_model::Column) -> Self {
+        Self { name: column.name.clone(), kind: column.kind.to_string() }
+    }
+}
+
 #[derive(Clone, Debug, Serialize)]
 pub struct TableDetail {
     #[serde(flatten)]
@@ -138,9 +144,7 @@ impl Workspace {
             write: output.map(|output| output.write.strategy.name()),
             checks: output.iter().flat_map(|output| &output.checks).map(|check| check.text.clone()).collect(),
             warnings: entry.map(|entry| entry.build.warnings.clone()).unwrap_or_default(),
-            columns: columns
-                .map(|column| ColumnDetail { name: column.name.clone(), kind: column.kind.to_string() })
-                .collect(),
+            columns: columns.map(ColumnDetail::of).collect(),
             files: version
                 .iter()
                 .flat_map(|version| version.paths())
@@ -193,7 +197,7 @@ impl Workspace {
         Ok(RunDetail { log: self.store.log(&summary.run)?, changes, summary })
     }
 
-    fn run_summary(&self, record: RunRecord) -> Result<RunSummary> {
+    pub(crate) fn run_summary(&self, record: RunRecord) -> Result<RunSummary> {
         let status = match &record.report {
             Some(report) => report["status"].as_str().unwrap_or_default(),
             None if self.store.is_being_written()

@@ -8,6 +8,8 @@
 //! [`Workspace`] is the way in. Each of its operations makes a `Context`, which starts DuckDB and
 //! workers only when something needs them, and ends them when the operation does.
 
+mod attempts;
+mod browse;
 mod build;
 mod cache;
 mod checks;
@@ -29,10 +31,13 @@ mod overview;
 mod packages;
 mod parts;
 mod plan;
+mod profile;
 mod query;
 mod report;
 mod run;
 mod scheduler;
+mod spreadsheet;
+mod step_detail;
 mod trial;
 mod triggers;
 pub mod udtf;
@@ -41,6 +46,7 @@ mod worker;
 mod workspace;
 mod write;
 
+pub use browse::Order;
 pub use confined::{QueryLimits, QueryResult};
 pub use describe::{RunDetail, RunSummary, TableDetail, TableSummary};
 pub use diff::{NamedDiff, TableDiff};
@@ -51,6 +57,7 @@ pub use plan::{Action, Plan, PlannedStep};
 pub use query::{Export, Rows, TextColumn};
 pub use report::{Event, Reporter, RunReport, RunStatus, Status, StepReport};
 pub use run::RunOptions;
+pub use step_detail::StepDetail;
 pub use tablemill_connect as connect;
 pub use tablemill_duck::{Cells, TextBatch};
 pub use tablemill_project::Overrides;

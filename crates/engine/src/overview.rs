@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 use tablemill_model::external::Locator;
-use tablemill_model::{Error, Form, Location, Result, TableName};
+use tablemill_model::{Error, Form, Location, Result, Shape, TableName};
 
 use crate::context::Context;
 use crate::describe::{TableSummary, summary};
@@ -31,6 +31,17 @@ pub struct StepOverview {
     /// The tables whose commits start it; `None` if it starts whenever it is stale.
     trigger: Option<Vec<TableName>>,
     cron: Option<String>,
+    /// Its last attempt, if that failed.
+    failure: Option<Failure>,
+    /// How many checks warned of its published tables.
+    warnings: usize,
+    shape: Option<Shape>,
+}
+
+#[derive(Debug, Serialize)]
+struct Failure {
+    run: String,
+    message: String,
 }
 
 #[derive(Debug, Serialize)]
@@ -47,6 +58,7 @@ impl Workspace {
         let plan = crate::plan::plan(&context, &graph, &published, &RunOptions::default())?;
         let planned: std::collections::HashMap<_, _> =
             plan.steps.iter().map(|step| (&step.name, step)).collect();
+        let mut failures = self.failures()?;
         let steps = graph.order().into_iter().map(|index| {
             let step = &graph.steps()[index];
             let planned = planned.get(step.name()).copied();
@@ -57,8 +69,22 @@ impl Workspace {
                 form: input.form,
             });
             let targets = step.outputs.iter().flat_map(|output| &output.deliver);
-            StepOverview {
-                summary: summary(step.name(), planned, &graph, &published),
+            let (summary, entry) =
+                (summary(step.name(), planned, &graph, &published), published.live(step.name()));
+            let failure =
+                failures.remove(step.name()).filter(|attempt| attempt.still_fails(summary.state == "fresh"));
+            // Only what has no rows can be anything but a table, so most versions need not be read.
+            let shape = entry.map(|entry| match entry.rows {
+                0 => self.store.version(&entry.version).map(|version| version.shape),
+                _ => Ok(Shape::Table),
+            });
+            Ok(StepOverview {
+                summary,
+                failure: failure.and_then(|attempt| {
+                    Some(Failure { run: attempt.run, message: attempt.report.error?.message.clone() })
+                }),
+                warnings: entry.map_or(0, |entry| entry.build.warnings.len()),
+                shape: shape.transpose()?,
                 collection: step.name().collection().map(str::to_owned),
                 origin: step.origin.clone(),
                 needs: planned.map_or_else(declared, |planned| planned.inputs.clone()),
@@ -68,8 +94,12 @@ impl Workspace {
                 trigger: (!step.starts_when_stale())
                     .then(|| step.trigger_tables().into_iter().cloned().collect()),
                 cron: step.trigger.cron.as_ref().map(|cron| cron.text.clone()),
-            }
+            })
         });
-        Ok(Overview { commit: published.commit.clone(), steps: steps.collect(), errors: plan.errors.clone() })
+        Ok(Overview {
+            commit: published.commit.clone(),
+            steps: steps.collect::<Result<_>>()?,
+            errors: plan.errors.clone(),
+        })
     }
 }

@@ -8,7 +8,7 @@ use tablemill_engine::replace_file;
 use tablemill_model::{Error, Result, locked};
 use tablemill_project::config::FILE;
 use tablemill_project::{Config, Overrides};
-use toml_edit::{DocumentMut, Item, Table};
+use toml_edit::{DocumentMut, Item, Table, TableLike};
 
 /// Two changes to the settings at once would lose one.
 static EDITING: Mutex<()> = Mutex::new(());
@@ -70,28 +70,81 @@ fn write(path: &Path, text: &str) -> Result<()> {
     replace_file(path, text.as_bytes())
 }
 
-/// Sets `[section.name]` for each entry, and keeps the file's comments. Settings that are invalid are not written.
-pub fn configure(config: &Config, overrides: &Overrides, entries: &[(&str, String, Value)]) -> Result<()> {
+/// Changes the settings, and keeps the file's comments. They are written only if they are valid, and `verify` agrees.
+fn change_settings<T>(
+    config: &Config,
+    overrides: &Overrides,
+    change: impl FnOnce(&mut DocumentMut) -> Result<()>,
+    verify: impl FnOnce(Config) -> Result<T>,
+) -> Result<T> {
     let (_editing, path) = (locked(&EDITING), inside(config, FILE)?);
-    let text = if path.exists() { fs_err::read_to_string(&path)? } else { String::new() };
-    let mut document: DocumentMut =
-        text.parse().map_err(|_| Error::project(format!("`{FILE}` is not valid TOML")))?;
-    for (section, name, settings) in entries {
+    let old = if path.exists() { fs_err::read_to_string(&path)? } else { String::new() };
+    let (mark, old) = old.split_at(if old.starts_with('\u{feff}') { 3 } else { 0 });
+    let mut document: DocumentMut = old
+        .replace("\r\n", "\n")
+        .parse()
+        .map_err(|_| Error::project(format!("`{FILE}` is not valid TOML")))?;
+    change(&mut document)?;
+    let text = document.to_string();
+    let verified = Config::parse(config.root.clone(), text.clone(), overrides)
+        .and_then(verify)
+        .map_err(|error| error.context("nothing was changed"))?;
+    write(&path, &format!("{mark}{}", if old.contains("\r\n") { text.replace('\n', "\r\n") } else { text }))?;
+    Ok(verified)
+}
+
+/// The table `key` of `parent`, which is added if it is missing.
+fn table_in<'a>(parent: &'a mut dyn TableLike, key: &str) -> Result<&'a mut dyn TableLike> {
+    if !parent.contains_key(key) {
         let mut headless = Table::new();
         headless.set_implicit(true);
-        let section = document.entry(section).or_insert(headless.into()).as_table_like_mut();
-        let section = section.ok_or_else(|| Error::internal("a section of the settings is not a table"))?;
-        let mut table = toml(settings)?.as_inline_table().cloned().unwrap_or_default().into_table();
-        if let Some(Item::Table(old)) = section.get(name) {
-            *table.decor_mut() = old.decor().clone();
-            table.set_position(old.position());
-        }
-        section.insert(name, table.into());
+        parent.insert(key, headless.into());
     }
-    let text = document.to_string();
-    Config::parse(config.root.clone(), text.clone(), overrides)
-        .map_err(|error| error.context("nothing was changed"))?;
-    write(&path, &text)
+    let table = parent.get_mut(key).and_then(Item::as_table_like_mut);
+    table.ok_or_else(|| Error::project(format!("`{key}` in `{FILE}` is not a table")))
+}
+
+/// Sets `[section.name]` for each entry.
+pub fn configure(config: &Config, overrides: &Overrides, entries: &[(&str, String, Value)]) -> Result<()> {
+    let change = |document: &mut DocumentMut| {
+        for (section, name, settings) in entries {
+            let section = table_in(document.as_table_mut(), section)?;
+            let mut table = toml(settings)?.as_inline_table().cloned().unwrap_or_default().into_table();
+            if let Some(Item::Table(old)) = section.get(name) {
+                *table.decor_mut() = old.decor().clone();
+                table.set_position(old.position());
+            }
+            section.insert(name, table.into());
+        }
+        Ok(())
+    };
+    change_settings(config, overrides, change, |_| Ok(()))
+}
+
+/// Sets one text in `[section.name]`, and leaves the rest of that table as it is.
+pub fn set<T>(
+    config: &Config,
+    overrides: &Overrides,
+    [section, name, key]: [&str; 3],
+    text: &str,
+    verify: impl FnOnce(Config) -> Result<T>,
+) -> Result<T> {
+    let change = |document: &mut DocumentMut| {
+        // A new section goes last, and so below the comments that end the file.
+        let ending = document.trailing().as_str().unwrap_or_default().trim_end().to_owned();
+        let is_last = !document.contains_key(section) && !ending.is_empty();
+        let table = table_in(table_in(document.as_table_mut(), section)?, name)?;
+        match table.get_mut(key).and_then(Item::as_value_mut) {
+            Some(value) => *value.decor_mut() = std::mem::replace(value, text.into()).decor().clone(),
+            None => drop(table.insert(key, text.into())),
+        }
+        if is_last && let Some(table) = document[section][name].as_table_mut() {
+            table.decor_mut().set_prefix(format!("{ending}\n\n"));
+            document.set_trailing("");
+        }
+        Ok(())
+    };
+    change_settings(config, overrides, change, verify)
 }
 
 fn toml(value: &Value) -> Result<toml_edit::Value> {

@@ -1,6 +1,6 @@
 //! What happens, told to the terminal and to whoever listens.
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use serde_json::{Value, json};
 use tablemill_engine::{Event, Reporter, RunReport};
@@ -8,6 +8,7 @@ use tablemill_model::{Error, locked};
 use tokio::sync::broadcast;
 
 use crate::Console;
+use crate::progress::Progress;
 
 /// A listener that falls further behind is told so, and costs no more memory.
 const BACKLOG: usize = 1024;
@@ -18,7 +19,7 @@ pub struct Events {
     /// The run that the engine's events belong to.
     run: Mutex<String>,
     /// The latest that has begun. Most rounds find nothing to do, and are no run.
-    begun: Mutex<String>,
+    begun: Mutex<Progress>,
 }
 
 impl Events {
@@ -46,10 +47,15 @@ impl Events {
     }
 
     pub fn has_begun(&self, run: &str) -> bool {
-        *locked(&self.begun) == run
+        self.progress().run.as_deref() == Some(run)
+    }
+
+    pub fn progress(&self) -> MutexGuard<'_, Progress> {
+        locked(&self.begun)
     }
 
     pub fn finished(&self, report: &RunReport) {
+        self.progress().end();
         self.console.finished(report);
         self.send(|| json!({ "type": "run_finished", "run": *locked(&self.run), "report": report }));
     }
@@ -62,25 +68,24 @@ impl Events {
 
 impl Reporter for Events {
     fn event(&self, event: Event<'_>) {
-        self.send(|| {
-            let run = locked(&self.run);
-            match &event {
-                Event::Note(text) => json!({ "type": "note", "text": text }),
-                Event::Selected(steps) => json!({ "type": "run_started", "run": *run, "steps": steps }),
-                Event::Started(step) => json!({ "type": "step_started", "run": *run, "step": step }),
-                Event::Printed { source, text } => {
-                    json!({ "type": "log", "run": *run, "step": source, "text": text })
-                }
-                Event::Finished(step) => {
-                    json!({ "type": "step_finished", "run": *run, "step": step.name, "report": step })
-                }
-                Event::Delivered(delivery) => json!({ "type": "delivery", "run": *run, "report": delivery }),
+        // First, since a listener may ask for it as soon as it is told.
+        let run = locked(&self.run).clone();
+        self.progress().note(&run, &event);
+        self.send(|| match &event {
+            Event::Note(text) => json!({ "type": "note", "text": text }),
+            Event::Selected(steps) => json!({ "type": "run_started", "run": run, "steps": steps }),
+            Event::Started(step) => json!({ "type": "step_started", "run": run, "step": step }),
+            Event::Printed { source, text } => {
+                json!({ "type": "log", "run": run, "step": source, "text": text })
             }
+            Event::Finished(step) => {
+                json!({ "type": "step_finished", "run": run, "step": step.name, "report": step })
+            }
+            Event::Delivered(delivery) => json!({ "type": "delivery", "run": run, "report": delivery }),
         });
-        match event {
-            // On the terminal it would start a progress bar, which is for one run.
-            Event::Selected(_) => locked(&self.begun).clone_from(&locked(&self.run)),
-            other => self.console.event(other),
+        // On the terminal it would start a progress bar, which is for one run.
+        if !matches!(event, Event::Selected(_)) {
+            self.console.event(event);
         }
     }
 }

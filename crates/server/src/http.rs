@@ -1,11 +1,11 @@
-//! The operations as routes below `/api`, and the stream of events.
+//! The operations as routes below `/api`, the stream of events, and the web page at every other address.
 
 use std::convert::Infallible;
 use std::sync::Arc;
 
 use axum::body::Bytes;
 use axum::extract::{Query, RawPathParams, Request, State};
-use axum::http::{HeaderValue, StatusCode, header};
+use axum::http::{HeaderValue, Method, StatusCode, Uri, header};
 use axum::middleware::{Next, from_fn_with_state};
 use axum::response::sse::{Event, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
@@ -17,18 +17,21 @@ use tablemill_model::{Error, Kind, Result};
 use tokio::sync::Semaphore;
 use tokio::sync::broadcast::error::RecvError;
 
-use crate::operations::{self, Operation, failure};
-use crate::{Service, access, openapi};
+use crate::operations::{self, Operation, Reply, failure};
+use crate::{Service, access, openapi, page};
 
 /// Each query has its own limit on memory, so only a few run at once.
 static QUERIES: Semaphore = Semaphore::const_new(4);
+
+/// Whatever an answer of the API holds, such as a script in a plot, no browser acts on it.
+const INERT: &str = "sandbox; default-src 'none'; frame-ancestors 'none'";
 
 type Pairs = Query<Vec<(String, String)>>;
 
 pub(crate) async fn serve(
     service: Arc<Service>,
     listener: std::net::TcpListener,
-    token: String,
+    tokens: [String; 2],
 ) -> Result<()> {
     let mut router = Router::new()
         .route("/api/events", get(events))
@@ -39,30 +42,46 @@ pub(crate) async fn serve(
                             path: RawPathParams,
                             query: Pairs,
                             body: Bytes| async move {
-            let _turn = if operation.name == "query" { QUERIES.acquire().await.ok() } else { None };
+            let _turn = if operation.is_query { QUERIES.acquire().await.ok() } else { None };
             let outcome = async { operation.call(service, arguments(operation, &path, query, &body)?).await };
-            outcome
-                .await
-                .map_or_else(|error| refuse(status_of(&error), error), |answer| Json(answer).into_response())
+            match outcome.await {
+                Ok(Reply::Json(answer)) => Json(answer).into_response(),
+                Ok(Reply::File { media, bytes }) => {
+                    ([(header::CONTENT_TYPE, media), (header::CONTENT_DISPOSITION, "attachment")], bytes)
+                        .into_response()
+                }
+                Err(error) => refuse(status_of(&error), error),
+            }
         };
         router = router.route(&format!("/api{}", operation.path), on(method, handler));
     }
-    let unknown =
-        async || refuse(StatusCode::NOT_FOUND, Error::usage("unknown route").hint("see `/api/openapi.json`"));
     let router =
-        router.fallback(unknown).layer(from_fn_with_state(Arc::new(token), guard)).with_state(service);
+        router.fallback(other).layer(from_fn_with_state(Arc::new(tokens), guard)).with_state(service);
     listener.set_nonblocking(true)?;
     Ok(axum::serve(tokio::net::TcpListener::from_std(listener)?, router).await?)
 }
 
-async fn guard(State(token): State<Arc<String>>, request: Request, next: Next) -> Response {
-    let mut response = match access::refusal(request.headers(), &token) {
+async fn other(State(service): State<Arc<Service>>, method: Method, uri: Uri) -> Response {
+    let is_page = !access::is_api(uri.path()) && [Method::GET, Method::HEAD].contains(&method);
+    is_page.then(|| page::file(&service.site.host, uri.path())).flatten().unwrap_or_else(|| {
+        refuse(StatusCode::NOT_FOUND, Error::usage("unknown route").hint("see `/api/openapi.json`"))
+    })
+}
+
+async fn guard(State(tokens): State<Arc<[String; 2]>>, request: Request, next: Next) -> Response {
+    let policy = if access::is_api(request.uri().path()) { INERT } else { page::POLICY };
+    let mut response = match access::refusal(request.headers(), request.uri().path(), &*tokens) {
         Some((status, error)) => refuse(status, error),
         None => next.run(request).await,
     };
     let challenge =
         (response.status() == StatusCode::UNAUTHORIZED).then_some((header::WWW_AUTHENTICATE, "Bearer"));
-    let always = [(header::CACHE_CONTROL, "no-store"), (header::X_CONTENT_TYPE_OPTIONS, "nosniff")];
+    let always = [
+        (header::CACHE_CONTROL, "no-store"),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (header::CONTENT_SECURITY_POLICY, policy),
+        (header::REFERRER_POLICY, "no-referrer"),
+    ];
     for (name, value) in always.into_iter().chain(challenge) {
         response.headers_mut().insert(name, HeaderValue::from_static(value));
     }

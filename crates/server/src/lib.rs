@@ -15,6 +15,8 @@ mod http;
 mod mcp;
 mod openapi;
 mod operations;
+mod page;
+mod progress;
 mod requests;
 mod runner;
 mod watch;
@@ -61,6 +63,8 @@ pub struct ServeOptions {
 pub struct Address {
     pub url: String,
     pub token: String,
+    /// Opens the web page, signed in.
+    pub link: String,
     pub pid: u32,
 }
 
@@ -99,7 +103,9 @@ pub fn serve(
             .hint("`--port 0` picks a free one")
     })?;
     let (port, token) = (listener.local_addr()?.port(), access::token()?);
-    let address = Address { url: format!("http://127.0.0.1:{port}"), token, pid: std::process::id() };
+    // The link is printed, so it has a token of its own, which ends with this server whatever the other does.
+    let (url, printed) = (format!("http://127.0.0.1:{port}"), access::new_token()?);
+    let address = Address { link: format!("{url}/#token={printed}"), url, token, pid: std::process::id() };
 
     let runner = Runner::resuming(&workspace)?;
     let watched = runner.watch(workspace, options.poll)?;
@@ -109,7 +115,7 @@ pub fn serve(
     let _ = fs_err::remove_file(&file);
     replace_file(&file, &serde_json::to_vec(&address)?)?;
     let outcome = ready(&address, &file).and_then(|()| {
-        service.run(Some(watched), limit, http::serve(service.clone(), listener, address.token))
+        service.run(Some(watched), limit, http::serve(service.clone(), listener, [address.token, printed]))
     });
     let _ = fs_err::remove_file(&file);
     outcome

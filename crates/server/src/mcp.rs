@@ -11,7 +11,7 @@ use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use tablemill_model::{Error, Result};
 
 use crate::Service;
-use crate::operations::{ALL, Operation, failure};
+use crate::operations::{ALL, Operation, Reply, failure};
 
 const INSTRUCTIONS: &str = "Tablemill builds tables from SQL, Python and R files, and delivers them to lakes and \
     warehouses. Call `read_guide` first. Never read a secret, ask for one, or put one in a call: connections refer to \
@@ -59,6 +59,10 @@ impl ServerHandler for Tools {
         let operation = tools().find(|operation| operation.name == request.name).ok_or_else(unknown)?;
         let call = operation.call(self.0.clone(), request.arguments.unwrap_or_default());
         let outcome = context.ct.run_until_cancelled(call).await.unwrap_or_else(|| Err(Error::interrupted()));
+        let outcome = outcome.and_then(|reply| match reply {
+            Reply::Json(answer) => Ok(answer),
+            Reply::File { .. } => Err(Error::internal("a tool gave a file")),
+        });
         Ok(match outcome {
             Ok(report)
                 if operation.name == "run"

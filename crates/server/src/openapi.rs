@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 use crate::operations::{ALL, Operation};
 
 const EVENTS: &str = "Server-sent events, each one JSON object with a `type`: `ready`, `run_started`, `step_started`, \
-    `log`, `step_finished`, `delivery`, `run_finished`, `commit` (by any process), `problems`, `note`, or `lagged` if \
-    the listener missed some and should read the state again.";
+    `log`, `step_finished`, `delivery`, `run_finished`, `commit` (by any process), `files_changed`, `problems`, \
+    `note`, or `lagged` if the listener missed some and should read the state again.";
 
 pub fn document() -> Value {
     let mut paths = json!({
@@ -55,7 +55,8 @@ fn described(name: &str, description: &str, media: &str, kind: &str) -> Value {
 }
 
 fn route(operation: &Operation) -> Value {
-    let mut route = described(operation.name, operation.description, "application/json", "object");
+    let (media, kind) = operation.file_type.map_or(("application/json", "object"), |media| (media, "string"));
+    let mut route = described(operation.name, operation.description, media, kind);
     let is_in_path = |name: &str| operation.path.contains(&format!("{{{name}}}"));
     let required = operation.schema.get("required").and_then(Value::as_array).cloned().unwrap_or_default();
     let (parameters, fields): (Vec<_>, Vec<_>) =

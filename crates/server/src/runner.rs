@@ -245,6 +245,9 @@ impl Watched {
     fn round(&mut self, service: &Service, run: String, open: impl Fn() -> Result<Workspace>) -> Vec<Error> {
         let started = Instant::now();
         let polls = started >= self.next_poll;
+        if self.watch.due().is_some_and(|due| due <= started) {
+            service.events.send(|| serde_json::json!({ "type": "files_changed" }));
+        }
         let circumstances =
             Circumstances { run, polls, unsettled: self.watch.begin(polls || self.is_waiting) };
         let outcome = guarded(|| self.triggers.round(&open()?, circumstances));

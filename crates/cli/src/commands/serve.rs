@@ -86,7 +86,10 @@ pub fn serve(site: Site, arguments: &ServeArgs, limit: &Limit, json: bool) -> Re
             "Serving; the API's token is in {}\n",
             file.strip_prefix(root).unwrap_or(file).display()
         ));
-        out(&format!("{}\n", if json { serde_json::to_string(address)? } else { address.url.clone() }))
+        match json {
+            true => out(&format!("{}\n", serde_json::to_string(address)?)),
+            false => out(&format!("{}\nOpen the page, signed in: {}\n", address.url, address.link)),
+        }
     })
 }
 

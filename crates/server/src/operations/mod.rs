@@ -3,6 +3,8 @@
 mod authoring;
 mod reading;
 mod running;
+mod steps;
+mod tables;
 
 use std::sync::{Arc, LazyLock};
 
@@ -18,10 +20,23 @@ use tablemill_model::{Error, Kind, Limit, Location, Result};
 
 use crate::Service;
 
-pub static ALL: LazyLock<Vec<Operation>> =
-    LazyLock::new(|| [reading::all(), running::all(), authoring::all()].into_iter().flatten().collect());
+pub static ALL: LazyLock<Vec<Operation>> = LazyLock::new(|| {
+    [reading::all(), tables::all(), steps::all(), running::all(), authoring::all()]
+        .into_iter()
+        .flatten()
+        .collect()
+});
 
-type Handler = Box<dyn Fn(&Call, Value) -> Result<Value> + Send + Sync>;
+type Handler = Box<dyn Fn(&Call, Value) -> Result<Reply> + Send + Sync>;
+
+pub enum Reply {
+    Json(Value),
+    /// Whoever makes one masks the secrets in it.
+    File {
+        media: &'static str,
+        bytes: Vec<u8>,
+    },
+}
 
 pub struct Operation {
     pub name: &'static str,
@@ -33,6 +48,10 @@ pub struct Operation {
     pub schema: Map<String, Value>,
     pub is_tool: bool,
     pub is_read_only: bool,
+    /// Whether it may take the memory of a query.
+    pub is_query: bool,
+    /// What it gives, where that is not JSON.
+    pub file_type: Option<&'static str>,
     handler: Handler,
 }
 
@@ -46,6 +65,13 @@ struct Call<'a> {
 #[derive(Deserialize, JsonSchema)]
 #[schemars(crate = "rmcp::schemars")]
 struct Nothing {}
+
+#[derive(Deserialize, JsonSchema)]
+#[schemars(crate = "rmcp::schemars")]
+struct OneTable {
+    /// Such as `sales.daily`.
+    table: String,
+}
 
 struct Quiet;
 
@@ -70,9 +96,20 @@ impl Drop for CancelOnDrop {
 impl Operation {
     fn new<A: DeserializeOwned + JsonSchema + 'static, R: Serialize + 'static>(
         name: &'static str,
-        (method, path): (Method, &'static str),
+        route: (Method, &'static str),
         description: &'static str,
         handler: fn(&Call, A) -> Result<R>,
+    ) -> Self {
+        Self::replying(name, route, description, move |call, arguments| {
+            Ok(Reply::Json(masked(serde_json::to_value(handler(call, arguments)?)?)))
+        })
+    }
+
+    fn replying<A: DeserializeOwned + JsonSchema>(
+        name: &'static str,
+        (method, path): (Method, &'static str),
+        description: &'static str,
+        handler: impl Fn(&Call, A) -> Result<Reply> + Send + Sync + 'static,
     ) -> Self {
         let settings = SchemaSettings::draft2020_12().with(|settings| {
             (settings.inline_subschemas, settings.meta_schema) = (true, None);
@@ -85,7 +122,7 @@ impl Operation {
         let handler = Box::new(move |call: &Call, arguments: Value| {
             let arguments = A::deserialize(arguments)
                 .map_err(|error| Error::usage(format!("invalid arguments: {error}")))?;
-            Ok(serde_json::to_value(handler(call, arguments)?)?)
+            handler(call, arguments)
         });
         Self {
             name,
@@ -95,12 +132,22 @@ impl Operation {
             description,
             schema,
             is_tool: true,
+            is_query: false,
+            file_type: None,
             handler,
         }
     }
 
     fn read_only(self) -> Self {
         Self { is_read_only: true, ..self }
+    }
+
+    fn query(self) -> Self {
+        Self { is_query: true, ..self.read_only() }
+    }
+
+    fn giving(self, file_type: &'static str) -> Self {
+        Self { file_type: Some(file_type), ..self.no_tool() }
     }
 
     /// Keeps it from assistants, who do better with few tools.
@@ -118,7 +165,7 @@ impl Operation {
         &'static self,
         service: Arc<Service>,
         arguments: Map<String, Value>,
-    ) -> Result<Value> {
+    ) -> Result<Reply> {
         let known: Vec<&str> = self.arguments().map(|(name, _)| name.as_str()).collect();
         Settings::new(&arguments, &known, &|_| Location::default())
             .map(drop)
@@ -127,7 +174,7 @@ impl Operation {
         let limit = guard.0.clone();
         let work = move || {
             let outcome = guarded(|| (self.handler)(&Call { service: &service, limit }, arguments.into()));
-            outcome.map(masked).map_err(mask::error)
+            outcome.map_err(mask::error)
         };
         tokio::task::spawn_blocking(work).await.map_err(Error::internal)?
     }

@@ -8,9 +8,9 @@ use tablemill_engine::{QueryLimits, QueryResult, TableDetail};
 use tablemill_model::{Error, Result, TableName};
 use tablemill_store::MAIN;
 
-use super::{Call, Nothing, Operation};
+use super::{Call, Nothing, Operation, Reply};
 
-const DEFAULT_ROWS: usize = 100;
+pub const DEFAULT_ROWS: usize = 100;
 const MAX_SAMPLE: u64 = 1000;
 
 pub fn all() -> Vec<Operation> {
@@ -18,8 +18,8 @@ pub fn all() -> Vec<Operation> {
         Operation::new(
             "graph",
             (Method::GET, "/graph"),
-            "Gives `steps`, each after those that it `needs`, with its state, inputs, outputs, targets and trigger; \
-             and the project's `errors`.",
+            "Gives `steps`, each after those that it `needs`, with its state, inputs, outputs, targets, trigger \
+             and last `failure`; and the project's `errors`.",
             |call, Nothing {}| call.open()?.overview(),
         )
         .no_tool(),
@@ -59,7 +59,16 @@ pub fn all() -> Vec<Operation> {
              and whether the rows were `truncated`.",
             query,
         )
-        .read_only(),
+        .query(),
+        Operation::replying(
+            "export",
+            (Method::POST, "/query/csv"),
+            "Gives all rows of a query as CSV, or fails if that is over 200 MB. Text that a spreadsheet would take \
+             for a formula gets `'` in front.",
+            export,
+        )
+        .query()
+        .giving("text/csv"),
     ]
 }
 
@@ -146,4 +155,18 @@ fn query(call: &Call, Query { sql, at, rows }: Query) -> Result<QueryResult> {
     let limits = call.service.queries;
     let rows = rows.unwrap_or(DEFAULT_ROWS).min(limits.rows);
     call.open()?.confined_query(&sql, at.as_deref(), QueryLimits { rows, ..limits })
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[schemars(crate = "rmcp::schemars")]
+struct Export {
+    /// Such as `select * from sales.daily`.
+    sql: String,
+    /// A commit or a branch, in place of the head of `main`.
+    at: Option<String>,
+}
+
+fn export(call: &Call, Export { sql, at }: Export) -> Result<Reply> {
+    let csv = call.open()?.confined_csv(&sql, at.as_deref(), call.service.queries)?;
+    Ok(Reply::File { media: "text/csv; charset=utf-8", bytes: csv.into() })
 }

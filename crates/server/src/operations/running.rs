@@ -7,7 +7,7 @@ use rmcp::schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tablemill_model::limit::PULSE;
-use tablemill_model::{Error, Result};
+use tablemill_model::{Error, Result, TableName};
 
 use super::{Call, Nothing, Operation};
 use crate::requests::Wanted;
@@ -20,8 +20,16 @@ pub fn all() -> Vec<Operation> {
             "health",
             (Method::GET, "/health"),
             "Gives `status` (`ok`, or `degraded` while there are `problems` or `failing` steps), the run that is \
-             `running`, and those that are `queued`.",
+             `running`, those that are `queued`, and the name of the `project`.",
             health,
+        )
+        .no_tool(),
+        Operation::new(
+            "progress",
+            (Method::GET, "/progress"),
+            "Tells how far this server's latest `run` has come: how many steps are `selected` and `done`, those that \
+             are `running`, and the reports of the `steps` that had anything to do. `run` is null before the first.",
+            |call, Nothing {}| Ok(call.service.events.progress().to_json()),
         )
         .no_tool(),
         Operation::new(
@@ -76,6 +84,7 @@ fn health(call: &Call, Nothing {}: Nothing) -> Result<Value> {
     let mut health = serde_json::to_value(activity)?;
     health["status"] = if is_well { "ok" } else { "degraded" }.into();
     health["version"] = env!("CARGO_PKG_VERSION").into();
+    health["project"] = call.service.site.folder.file_name().map(|name| name.to_string_lossy()).into();
     Ok(health)
 }
 
@@ -127,13 +136,32 @@ struct OneRun {
     run: String,
 }
 
-fn detail(call: &Call, OneRun { run }: OneRun) -> Result<Value> {
+#[derive(Deserialize, JsonSchema)]
+#[schemars(crate = "rmcp::schemars")]
+struct Detail {
+    /// The id of a run, or of its commit.
+    run: String,
+    /// Give only what this step printed.
+    step: Option<String>,
+    /// Give only so many lines, the last ones. `log_lines` says how many there are.
+    lines: Option<usize>,
+}
+
+fn detail(call: &Call, Detail { run, step, lines }: Detail) -> Result<Value> {
     // First, since a run leaves the queue before it enters the store.
     let activity = call.service.runner.activity();
     let is_pending = activity.queued.contains(&run) || activity.running.as_ref() == Some(&run);
     match (call.open()?.run_detail(&run)?, call.service.runner.unstarted(&run)) {
         (_, Some(report)) => Ok(json!({ "run": run, "status": report.status, "errors": report.errors })),
-        (Some(detail), _) if !activity.queued.contains(&run) => Ok(serde_json::to_value(detail)?),
+        (Some(mut detail), _) if !activity.queued.contains(&run) => {
+            let step = step.map(TableName::new);
+            detail.log.retain(|line| step.as_ref().is_none_or(|step| line.step == *step));
+            let count = detail.log.len();
+            detail.log.drain(..count.saturating_sub(lines.unwrap_or(count)));
+            let mut answer = serde_json::to_value(detail)?;
+            answer["log_lines"] = count.into();
+            Ok(answer)
+        }
         _ if is_pending => Ok(json!({ "run": run, "status": "queued" })),
         _ => Err(Error::usage(format!("unknown run `{run}`"))),
     }
