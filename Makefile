@@ -1,4 +1,5 @@
-# Needs Rust, Python 3.11 or later, and make. Everything else is installed outside the checkout.
+# Needs Rust, Python 3.11 or later, and make. Everything else is installed, and all but web/node_modules
+# outside the checkout.
 
 PYTHON ?= python3
 CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/tablemill
@@ -12,7 +13,9 @@ export VIRTUAL_ENV = $(VENV)
 export PYO3_BUILD_EXTENSION_MODULE = 1
 export PYO3_PYTHON = $(BIN)/python
 
-.PHONY: runtimes build demo test lint format wheel bench env
+export MATURIN_NO_MISSING_BUILD_BACKEND_WARNING = 1
+
+.PHONY: runtimes page build demo test lint format wheel bench env
 
 $(VENV)/installed: pyproject.toml
 	$(PYTHON) -m venv "$(VENV)"
@@ -21,13 +24,22 @@ $(VENV)/installed: pyproject.toml
 		--group build --group test --group lint
 	touch "$@"
 
+web/node_modules/installed: web/package-lock.json
+	scripts/install-runtimes.sh "$(CACHE)" node
+	cd web && npm ci --silent
+	touch "$@"
+
+# The web page, in the Python package. A server that is running gives it on the next reload.
+page: web/node_modules/installed
+	cd web && npm run --silent build
+
 # A debug build, installed so that changes to Python files take effect at once.
-build: $(VENV)/installed
+build: $(VENV)/installed page
 	PATH="$(BIN):$$PATH" maturin develop --quiet --uv
 
-# R, Java and Node.js, for the tests.
+# For the tests.
 runtimes:
-	scripts/install-runtimes.sh "$(CACHE)"
+	scripts/install-runtimes.sh "$(CACHE)" micromamba r java node chromium
 
 demo: build
 	"$(BIN)/tablemill" -C examples/shop run
@@ -37,22 +49,24 @@ test: build runtimes
 	cargo test --quiet --workspace --exclude tablemill-cli
 	"$(BIN)/pytest" --quiet --numprocesses auto --dist worksteal $(PYTEST_ARGS)
 
-lint: $(VENV)/installed
+lint: $(VENV)/installed web/node_modules/installed
 	cargo fmt --check
 	cargo clippy --quiet --workspace --all-targets -- --deny warnings
 	"$(BIN)/ruff" format --check --no-cache
 	"$(BIN)/ruff" check --no-cache
 	"$(BIN)/mypy" --cache-dir "$(VENV)/mypy"
+	cd web && npm run --silent lint
 
-format: $(VENV)/installed
+format: $(VENV)/installed web/node_modules/installed
 	cargo fmt
 	"$(BIN)/ruff" check --no-cache --fix-only --quiet
 	"$(BIN)/ruff" format --no-cache --quiet
+	cd web && npm run --silent format
 
-wheel: $(VENV)/installed
+wheel: $(VENV)/installed page
 	"$(BIN)/maturin" build --release --out dist
 
-bench: $(VENV)/installed
+bench: $(VENV)/installed page
 	"$(BIN)/python" bench/run.py --cache "$(CACHE)" $(BENCH_ARGS)
 
 # For a shell that has the development build: eval "$(make -s env)"
