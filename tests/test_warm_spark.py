@@ -3,8 +3,10 @@
 import os
 import shutil
 import signal
+import socket
 import stat
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -195,6 +197,19 @@ def test_runs_at_once_have_a_jvm_each_and_stop_lets_them_finish(project, tmp_pat
     assert first.communicate() and first.returncode == 0
     assert project.rows("select jvm from a.which") == [(held,)]
     wait_until(lambda: not is_running(held))
+
+
+def test_the_jvm_used_longest_ago_makes_room(project, tmp_path, runtime_folder):
+    oldest = jvm_of_a_run(project)
+    # Two more that have been used since, as far as their sockets show.
+    for name in "ab":
+        with socket.socket(socket.AF_UNIX) as other:
+            other.bind(str(runtime_folder / name))
+        os.utime(runtime_folder / name, (time.time() + 60,) * 2)
+    assert is_running(oldest)
+    newest = jvm_of_a_run(Project(tmp_path / "another"))
+    wait_until(lambda: not is_running(oldest))
+    assert is_running(newest)
 
 
 def test_a_server_runs_the_new_code_of_a_module_that_a_udf_imports(project):

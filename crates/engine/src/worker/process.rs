@@ -42,10 +42,12 @@ pub(crate) struct Process {
 impl Process {
     /// Starts the program of `command`, with its arguments, environment and folder.
     pub fn start(command: &Command) -> Result<Self> {
+        // R does not start if its temporary folder has a space in its path.
+        let parent = Some(std::env::temp_dir()).filter(|folder| !folder.to_string_lossy().contains(' '));
         let temporary = tempfile::Builder::new()
             .prefix("tablemill-")
             .permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700))
-            .tempdir()?;
+            .tempdir_in(parent.unwrap_or_else(|| "/tmp".into()))?;
         let mut shell = Command::new("/bin/sh");
         shell.args(["-c", REDIRECT, "sh"]).arg(command.get_program()).args(command.get_args());
         shell.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
