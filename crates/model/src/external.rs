@@ -20,7 +20,7 @@ pub enum Layout {
 }
 
 impl Layout {
-    const NAMES: [&str; 8] = ["avro", "csv", "tsv", "json", "jsonl", "parquet", "delta", "iceberg"];
+    const NAMES: [&str; 9] = ["avro", "csv", "tsv", "json", "jsonl", "parquet", "xlsx", "delta", "iceberg"];
 }
 
 /// What a connection is asked for.

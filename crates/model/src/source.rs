@@ -15,6 +15,8 @@ pub enum Format {
     Json,
     Parquet,
     Avro,
+    /// A spreadsheet. The reader names the way out for those that are not `.xlsx`.
+    Xlsx,
     /// Not rows: the file is kept as it is.
     Files,
 }
@@ -30,13 +32,14 @@ impl Format {
             "json" | "jsonl" | "ndjson" => Format::Json,
             "parquet" => Format::Parquet,
             "avro" => Format::Avro,
+            "xlsx" | "xlsm" | "xlsb" | "xls" | "ods" => Format::Xlsx,
             _ => return None,
         };
         Some((format, stem))
     }
 
     pub fn extension(self) -> &'static str {
-        ["csv", "tsv", "jsonl", "parquet", "avro", "bin"][self as usize]
+        ["csv", "tsv", "jsonl", "parquet", "avro", "xlsx", "bin"][self as usize]
     }
 }
 
@@ -47,6 +50,35 @@ pub fn is_passed_over(name: &str) -> bool {
 
 pub fn is_gzipped(name: &str) -> bool {
     name.to_ascii_lowercase().ends_with(".gz")
+}
+
+/// Whether `name` is a workbook that has been saved in another format too, as one of `others`. That file is read.
+pub fn is_exported<'a>(name: &str, others: impl IntoIterator<Item = &'a str>) -> bool {
+    let Some((Format::Xlsx, stem)) = Format::of_file(name) else { return false };
+    others.into_iter().filter_map(Format::of_file).any(|other| other.0 != Format::Xlsx && other.1 == stem)
+}
+
+/// Which rows get the value of a cell that spans several.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Merged {
+    Repeat,
+    First,
+}
+
+/// Where reading options are written, for the messages that ask for one.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Home {
+    /// Under `[sources]` in the project's settings.
+    #[default]
+    Project,
+    /// Under `[sources]` in this file.
+    Toml(String),
+    /// In this file, under this key.
+    Yaml(String, String),
+    /// In this argument of the user's code, which has its own names for some.
+    Code(String, IndexMap<String, String>),
 }
 
 /// What a `[sources]` entry settles that the files themselves leave open.
@@ -70,12 +102,32 @@ pub struct ReadOptions {
     /// Whether every plain column is text, for a caller that has its own rules.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub all_text: bool,
+    // A source's state has a digest of its options, which those that are not set must not change.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sheet: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub merged: Option<Merged>,
+    /// Whether words right below the header are units, and no data.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub units: Option<bool>,
+    /// Whether a total and notes at the end are no data.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub footer: Option<bool>,
+    /// The character around fields that hold the delimiter; empty for none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub quote: Option<String>,
+    /// Whether dates, and numbers such as `$1,200`, stay text, for code that was written to parse them.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub only_plain: bool,
+    #[serde(skip_serializing)]
+    pub home: Home,
 }
 
 impl ReadOptions {
-    pub const KEYS: [&str; 10] = [
+    pub const KEYS: [&str; 15] = [
         "format",
         "delimiter",
+        "quote",
         "header",
         "skip",
         "encoding",
@@ -84,6 +136,10 @@ impl ReadOptions {
         "timestamp_format",
         "nulls",
         "types",
+        "sheet",
+        "merged",
+        "units",
+        "footer",
     ];
 }
 

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value};
 use tablemill_model::options::Settings;
-use tablemill_model::source::Readers;
 pub(crate) use tablemill_model::source::is_passed_over;
+use tablemill_model::source::{Readers, is_exported};
 use tablemill_model::trigger::Trigger;
 use tablemill_model::{
     Body, Error, Form, Format, Location, ReadOptions, Result, Source, SourceFile, Step, TableName,
@@ -186,8 +186,14 @@ pub(crate) fn read_options(settings: &Settings) -> Result<ReadOptions> {
             Some(character) if !allowed(&character) => Err(settings.invalid(key, example)),
             character => Ok(character),
         };
+    let quote = settings.get::<String>("quote", "\"'\"")?;
+    if quote.as_ref().is_some_and(|quote| quote.len() > 1 || quote.contains(char::is_whitespace)) {
+        return Err(settings.invalid("quote", "\"'\""));
+    }
     Ok(ReadOptions {
-        format: settings.choice("format", &["csv", "tsv", "json", "jsonl", "parquet", "avro", "files"])?,
+        quote,
+        format: settings
+            .choice("format", &["csv", "tsv", "json", "jsonl", "parquet", "avro", "xlsx", "files"])?,
         delimiter: character("delimiter", "\";\"", |character| {
             character.is_ascii() && !"\"\r\n".contains(*character)
         })?,
@@ -199,7 +205,11 @@ pub(crate) fn read_options(settings: &Settings) -> Result<ReadOptions> {
         timestamp_format: settings.get("timestamp_format", "\"%d/%m/%Y %H:%M\"")?,
         nulls: settings.list("nulls", "[\"NA\"]")?,
         types: settings.get("types", "{ zip = \"text\" }")?.unwrap_or_default(),
-        all_text: false,
+        sheet: settings.get("sheet", "\"Orders\"")?,
+        merged: settings.choice("merged", &["repeat", "first"])?,
+        units: settings.get("units", "true")?,
+        footer: settings.get("footer", "true")?,
+        ..ReadOptions::default()
     })
 }
 
@@ -224,6 +234,12 @@ pub(crate) fn step(
         ))
         .hint("read it through a connection"));
     }
-    let source = Source { files: paths.iter().map(file).collect(), options, readers: Readers::default() };
+    let mut files: Vec<_> = paths.iter().map(file).collect();
+    for at in (0..files.len()).filter(|_| options.format.is_none()) {
+        if is_exported(&files[at].name, files.iter().map(|file| &*file.name)) {
+            files[at].format = Format::Files;
+        }
+    }
+    let source = Source { files, options, readers: Readers::default() };
     Ok(Step::new(table.clone(), Body::Source(source), origin.clone()))
 }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
+use tablemill_model::source::is_exported;
 use tablemill_model::{Error, Format, Location, Result, TableName};
 
 use crate::sources::{self, Found, files_below, format_of};
@@ -90,6 +91,8 @@ pub(crate) fn load(loader: &mut Loader) -> Result<Vec<Found>> {
             .hint("put its files back, or remove the folder to retire the table");
         loader.report(error.at(&Location::file(loader.config.shown(&empty))), &[table])?;
     }
+    let paths: Vec<String> = data.keys().map(|path| path.to_string_lossy().into_owned()).collect();
+    data.retain(|path, _| !is_exported(&path.to_string_lossy(), paths.iter().map(String::as_str)));
     let is_source = |found: &Found| {
         found.files.iter().any(|file| format_of(file).is_some())
             || (found.path.is_dir() && !code.contains(&found.path))

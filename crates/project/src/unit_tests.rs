@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 use tablemill_model::options::Settings;
+use tablemill_model::source::Home;
 use tablemill_model::{Body, Error, Format, Location, ReadOptions, Result, Step, TableName, Vars};
 
 use crate::sources::{self, files_below};
@@ -99,13 +100,11 @@ fn native(config: &Config, root: &Path, expected: &Path) -> Result<UnitTest> {
     let vars = Settings::new(&values, &["vars", "sources"], &locate)?
         .get("vars", "{ region = \"eu\" }")?
         .unwrap_or_default();
-    let options = |name: &str| match values
-        .get("sources")
-        .and_then(|sources| sources.get(name))
-        .and_then(Value::as_object)
-    {
-        Some(entry) => sources::read_options(&Settings::new(entry, &ReadOptions::KEYS, &locate)?),
-        None => Ok(ReadOptions::default()),
+    let options = |name: &str| -> Result<ReadOptions> {
+        let entry = values.get("sources").and_then(|sources| sources.get(name)).and_then(Value::as_object);
+        let entry = entry.cloned().unwrap_or_default();
+        let options = sources::read_options(&Settings::new(&entry, &ReadOptions::KEYS, &locate)?)?;
+        Ok(ReadOptions { home: Home::Toml(file.clone()), ..options })
     };
 
     let mut given = Vec::new();

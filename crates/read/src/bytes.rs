@@ -6,13 +6,13 @@ use std::path::{Path, PathBuf};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use tablemill_duck::relation::exact_path;
 use tablemill_model::source::is_gzipped;
-use tablemill_model::{Error, Limit, Result};
+use tablemill_model::{Error, Limit, Result, SourceFile};
 
 use crate::Reader;
 
 pub(crate) const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
 
-pub(crate) fn open(path: &Path) -> Result<Box<dyn Read>> {
+pub(crate) fn open(path: &Path) -> Result<Box<dyn Read + Send>> {
     let file = fs_err::File::open(path).map_err(unreadable)?;
     Ok(if is_gzipped(&path.to_string_lossy()) {
         Box::new(flate2::read::MultiGzDecoder::new(file))
@@ -55,6 +55,11 @@ impl Reader<'_> {
     pub(crate) fn copy(&self, from: &mut dyn Read, limit: &Limit) -> Result<PathBuf> {
         let path = (self.scratch)(".copy");
         copy(from, &path, limit).map(|()| path)
+    }
+
+    /// The file, or an unzipped copy of it, for a reader that jumps about.
+    pub(crate) fn unzipped(&self, file: &SourceFile, limit: &Limit) -> Result<PathBuf> {
+        if is_gzipped(&file.name) { self.copy(&mut open(&file.path)?, limit) } else { Ok(file.path.clone()) }
     }
 
     /// The file, or a copy of it in UTF-8 where `encoding` is set.

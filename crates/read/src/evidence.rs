@@ -6,10 +6,13 @@ use tablemill_duck::convert::{Refusal, convert, encode};
 use tablemill_duck::sql_type;
 use tablemill_model::sql_text::{identifier, literal};
 use tablemill_model::text::joined;
+use tablemill_model::widen::widen;
 use tablemill_model::{Column, Error, ReadOptions, Result, Type};
 
-use crate::scalars::Scalars;
-use tablemill_model::widen::widen;
+use crate::scalars::{Doubt, Scalars};
+
+/// An object with more distinct keys than this is a dictionary, and stays JSON.
+pub(crate) const MAX_FIELDS: usize = 500;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -57,10 +60,18 @@ impl Columns {
         self.spelled_entry(name).1
     }
 
-    pub(crate) fn spelled_entry(&mut self, name: &str) -> (bool, &mut Evidence) {
+    fn spelled_entry(&mut self, name: &str) -> (bool, &mut Evidence) {
         let position =
             self.position(name).unwrap_or_else(|| self.0.insert_full(name.to_owned(), Evidence::Nothing).0);
         (self.0.get_index(position).is_some_and(|(known, _)| known == name), &mut self.0[position])
+    }
+
+    /// Like [`Columns::spelled_entry`], and quicker if `name` is at the position that is `expected`.
+    pub(crate) fn expected_entry(&mut self, name: &str, expected: usize) -> (bool, &mut Evidence) {
+        match self.0.get_index(expected).is_some_and(|(known, _)| known == name) {
+            true => (true, &mut self.0[expected]),
+            false => self.spelled_entry(name),
+        }
     }
 
     /// Fails if a column has types in the two that no one type holds.
@@ -96,6 +107,13 @@ impl Columns {
         self.0 = self.iter().map(carried).collect();
     }
 
+    /// Whether values that were read by `earlier` stay the same, where their column's type does.
+    pub fn reads_like(&self, earlier: &Columns) -> bool {
+        earlier.iter().all(|(name, earlier)| {
+            self.find(name).is_none_or(|(_, now)| now.own_scalars().reads_like(&earlier.own_scalars()))
+        })
+    }
+
     /// Drops what is known of plain values, so that they stay as they are written.
     pub(crate) fn take_as_text(&mut self) {
         for evidence in self
@@ -107,9 +125,27 @@ impl Columns {
         }
     }
 
-    /// Makes text final, so that a later file which settles a doubt does not narrow the column.
-    pub fn close(&mut self) {
-        self.0.values_mut().for_each(Evidence::close);
+    /// Makes text of all but booleans and plainly written numbers.
+    pub(crate) fn keep_only_plain(&mut self) {
+        self.0.values_mut().for_each(|evidence| evidence.make_text(&|scalars| !scalars.is_plain()));
+    }
+
+    pub(crate) fn close(&mut self, is_chosen: &dyn Fn(&str) -> bool) {
+        for (_, evidence) in self.0.iter_mut().filter(|(name, _)| is_chosen(name)) {
+            evidence.make_text(&|scalars| scalars.kind() == Type::Text);
+        }
+    }
+
+    /// Whether the names that the two share, at any depth, are in the same letter case.
+    pub(crate) fn is_spelled_like(&self, other: &Columns) -> bool {
+        fn alike(a: &Evidence, b: &Evidence) -> bool {
+            match (a, b) {
+                (Evidence::List(a), Evidence::List(b)) => alike(a, b),
+                (Evidence::Struct(a), Evidence::Struct(b)) => a.is_spelled_like(b),
+                _ => true,
+            }
+        }
+        other.iter().all(|(name, b)| self.find(name).is_none_or(|(known, a)| known == name && alike(a, b)))
     }
 }
 
@@ -139,17 +175,18 @@ impl Evidence {
             (Struct(a), Struct(b)) => {
                 let mut fields = a.clone();
                 fields.merge(b).ok()?;
-                Struct(fields)
+                if fields.len() > MAX_FIELDS.max(a.len()) { Mixed } else { Struct(fields) }
             }
             _ => Mixed,
         })
     }
 
-    fn close(&mut self) {
+    /// Drops all that is known of the chosen scalars, at any depth.
+    fn make_text(&mut self, is_chosen: &dyn Fn(&Scalars) -> bool) {
         match self {
-            Evidence::Scalars(scalars) if scalars.kind() == Type::Text => *scalars = Scalars::default(),
-            Evidence::List(item) => item.close(),
-            Evidence::Struct(fields) => fields.close(),
+            Evidence::Scalars(scalars) if is_chosen(scalars) => *scalars = Scalars::default(),
+            Evidence::List(item) => item.make_text(is_chosen),
+            Evidence::Struct(fields) => fields.0.values_mut().for_each(|field| field.make_text(is_chosen)),
             _ => {}
         }
     }
@@ -167,8 +204,12 @@ impl Evidence {
         }
     }
 
-    pub(crate) fn doubt(&self) -> Option<(&'static str, &'static str)> {
-        if let Evidence::Scalars(scalars) = self { scalars.doubt() } else { None }
+    pub(crate) fn doubt(&self, column: &str) -> Option<Doubt> {
+        if let Evidence::Scalars(scalars) = self { scalars.doubt(column) } else { None }
+    }
+
+    fn own_scalars(&self) -> Scalars {
+        if let Evidence::Scalars(scalars) = self { *scalars } else { Scalars::default() }
     }
 
     /// The type in which DuckDB's JSON reader is asked for a file's values. `own` spells that file's keys.
@@ -205,7 +246,7 @@ impl Evidence {
             Evidence::Scalars(scalars)
                 if inferred == Type::Text || matches!(kind, Type::Float32 | Type::Float64) =>
             {
-                let text = scalars.respelled(value, options);
+                let text = scalars.respelled(value, &own.own_scalars(), kind, options);
                 let cast = format!("try_cast({text} as {})", sql_type::name(kind));
                 // A cast from text rounds, and drops the time of a date, without a word.
                 let exact = match kind {
@@ -226,7 +267,10 @@ impl Evidence {
         match (self, own) {
             (_, Evidence::Nothing) => format!("null::{stored}"),
             (Evidence::Scalars(scalars), _) => {
-                format!("cast({} as {stored})", scalars.respelled(value, options))
+                format!(
+                    "cast({} as {stored})",
+                    scalars.respelled(value, &own.own_scalars(), &self.kind(), options)
+                )
             }
             (Evidence::List(item), Evidence::List(own)) => {
                 let name = format!("__value{depth}");

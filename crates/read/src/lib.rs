@@ -8,14 +8,21 @@
 
 pub mod arrow;
 mod avro;
+mod blocks;
 mod bytes;
-mod csv_layout;
-mod csv_rows;
+mod delimited;
 mod evidence;
+mod footer;
+mod header;
 mod json;
+mod json_values;
 mod moment;
 mod number;
+mod row;
 mod scalars;
+mod scan;
+mod tidy;
+mod workbook;
 
 use std::path::{Path, PathBuf};
 
@@ -24,6 +31,7 @@ use tablemill_duck::convert::{Refusal, convert};
 use tablemill_duck::footer::Footer;
 use tablemill_duck::relation::select_list;
 use tablemill_duck::{Session, sql_type};
+use tablemill_model::source::Home;
 use tablemill_model::sql_text::{identifier, literal};
 use tablemill_model::text::nearest_or_all;
 use tablemill_model::{Column, Error, Format, Location, ReadOptions, Result, Schema, SourceFile, TableName};
@@ -52,10 +60,17 @@ pub struct Survey {
 }
 
 enum Rows {
-    /// A query that gives each column as text.
-    Texts(String),
+    /// A query that gives each column as text, and the number of its rows.
+    Texts(String, u64),
     Json(json::Records),
     Parquet(PathBuf, Footer),
+}
+
+impl Rows {
+    /// For a file with nothing in it.
+    fn none() -> (Columns, Rows) {
+        (Columns::default(), Rows::Texts(String::new(), 0))
+    }
 }
 
 impl Reader<'_> {
@@ -63,7 +78,8 @@ impl Reader<'_> {
         let location = Location::file(&file.shown);
         let mut notes = Vec::new();
         let surveyed = match file.format {
-            Format::Csv | Format::Tsv => csv_rows::survey(self, session, file, &mut notes),
+            Format::Csv | Format::Tsv => delimited::survey(self, session.limit(), file, &mut notes),
+            Format::Xlsx => workbook::survey(self, session.limit(), file, &mut notes),
             Format::Json => json::survey(self, session.limit(), file),
             Format::Parquet | Format::Avro => self.survey_parquet(session, file),
             Format::Files => Err(Error::internal("a file that holds no rows was surveyed")),
@@ -71,6 +87,8 @@ impl Reader<'_> {
         let (mut columns, rows) = surveyed.map_err(|error| error.at(&location))?;
         if self.options.all_text {
             columns.take_as_text();
+        } else if self.options.only_plain {
+            columns.keep_only_plain();
         }
         let mut folders = IndexMap::new();
         for (key, value) in file.name.rsplit('/').skip(1).filter_map(|folder| folder.split_once('=')) {
@@ -87,10 +105,7 @@ impl Reader<'_> {
     }
 
     fn survey_parquet(&self, session: &Session, file: &SourceFile) -> Result<(Columns, Rows)> {
-        let path = match tablemill_model::source::is_gzipped(&file.name) {
-            true => self.copy(&mut bytes::open(&file.path)?, session.limit())?,
-            false => file.path.clone(),
-        };
+        let path = self.unzipped(file, session.limit())?;
         let path =
             if file.format == Format::Avro { avro::as_parquet(self, &path, session.limit())? } else { path };
         let footer = Footer::read(&path)?;
@@ -135,7 +150,7 @@ impl Reader<'_> {
                 return Ok(footer.rows);
             }
             Rows::Parquet(file, footer) => format!("({})", footer.stored_query(file)),
-            Rows::Texts(query) => format!("({query})"),
+            Rows::Texts(query, _) => format!("({query})"),
             Rows::Json(records) => {
                 records.relation(&survey.columns, columns).map_err(|error| error.at(&survey.location))?
             }
@@ -156,24 +171,63 @@ impl Reader<'_> {
             }
         });
         let written = session.write_stored(&format!("select {list} from {rows}"), path);
-        written.map_err(|failure| failure.error.at(&survey.location))
+        match (written.map_err(|failure| failure.error.at(&survey.location))?, &survey.rows) {
+            (written, Rows::Texts(_, seen)) if written != *seen => {
+                let error = Error::step(format!("the file had {seen} rows, and then {written}"));
+                Err(error.hint("run again once it is complete").at(&survey.location))
+            }
+            (written, _) => Ok(written),
+        }
+    }
+
+    /// Makes text final, so that a later file which settles a doubt does not narrow the column.
+    pub fn close(&self, columns: &mut Columns) {
+        columns.close(&|name| !self.is_declared(name));
+    }
+
+    fn is_declared(&self, column: &str) -> bool {
+        self.options.types.keys().any(|key| key.eq_ignore_ascii_case(column))
     }
 
     /// What the user should know about columns that stayed text for want of a way to tell.
     pub fn doubts(&self, columns: &Columns) -> Vec<String> {
-        let undeclared = columns
-            .iter()
-            .filter(|(name, _)| !self.options.types.keys().any(|key| key.eq_ignore_ascii_case(name)));
-        let doubts = undeclared.filter_map(|(name, evidence)| Some((name, evidence.doubt()?)));
-        doubts
-            .map(|(name, (doubt, line))| {
-                format!("column `{name}` stays text, since {doubt}; {}", self.settle(line))
-            })
-            .collect()
+        let undeclared = columns.iter().filter(|(name, _)| !self.is_declared(name));
+        let doubts = undeclared.filter_map(|(name, evidence)| Some((name, evidence.doubt(name)?)));
+        let note = |(name, doubt): (&str, scalars::Doubt)| {
+            let advice = match &doubt.lines[..] {
+                [one, other] => self.settle_either(one, other),
+                lines => self.settle(&lines.concat()),
+            };
+            format!("column `{name}` stays text, since {}; {advice}", doubt.reason)
+        };
+        doubts.map(note).collect()
     }
 
-    /// A hint that names the `[sources]` line that settles something.
+    /// A line of options, and where it goes.
+    fn place(&self, line: &str) -> String {
+        let section = format!("`[sources.\"{}\"]`", self.table);
+        match &self.options.home {
+            Home::Project => format!("`{line}` under {section} in `tablemill.toml`"),
+            Home::Toml(file) => format!("`{line}` under {section} in `{file}`"),
+            Home::Code(argument, names) => {
+                let (key, value) = line.split_once(' ').unwrap_or_default();
+                format!("`{} {value}` in `{argument}`", names.get(key).map_or(key, String::as_str))
+            }
+            Home::Yaml(file, key) => format!("`{}` under `{key}` in `{file}`", line.replacen(" =", ":", 1)),
+        }
+    }
+
+    /// A hint that names the line that settles something.
     fn settle(&self, line: &str) -> String {
-        format!("to settle it, put `{line}` under `[sources.\"{}\"]` in `tablemill.toml`", self.table)
+        format!("to settle it, put {}", self.place(line))
+    }
+
+    fn settle_either(&self, line: &str, other: &str) -> String {
+        format!("{}, or `{other}`", self.settle(line))
+    }
+
+    /// For rows that the option `key` says are no data.
+    fn settle_rows(&self, key: &str) -> String {
+        format!("to leave it out, put {}; with `false`, it is data", self.place(&format!("{key} = true")))
     }
 }

@@ -12,42 +12,131 @@ pub(crate) enum Order {
 
 /// What a set of dates and timestamps needs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub(crate) struct Moments {
     pub year_last: bool,
     pub timed: bool,
-    nanos: bool,
+    pub nanos: bool,
     zoned: bool,
     pub unzoned: bool,
     /// Whether any lies outside the years that 64 bits of nanoseconds reach.
     far: bool,
+    /// Whether any has the name of its month.
+    named: bool,
+    /// Whether any has a year of two digits, whose century is unknown.
+    pub short_year: bool,
+    seconds: bool,
+    /// What parts the day from the month, where the year is last.
+    separator: Option<char>,
 }
 
+const MONTHS: [&str; 12] = [
+    "JANUARY",
+    "FEBRUARY",
+    "MARCH",
+    "APRIL",
+    "MAY",
+    "JUNE",
+    "JULY",
+    "AUGUST",
+    "SEPTEMBER",
+    "OCTOBER",
+    "NOVEMBER",
+    "DECEMBER",
+];
+
 impl Moments {
+    #[inline]
     pub fn parse(text: &str, order: Order) -> Option<Self> {
-        let mut cursor = Cursor(text.as_bytes());
-        let (first, first_length) = cursor.number(1, 4)?;
-        let year_last = first_length <= 2;
-        let separator = cursor.one_of(if year_last { b"/.-" } else { b"/-" })?;
-        let shortest = if year_last { 1 } else { 2 };
-        let (second, _) = cursor.number(shortest, 2)?;
-        cursor.one_of(&[separator])?;
-        let (third, _) = if year_last { cursor.number(4, 4)? } else { cursor.number(2, 2)? };
-        let (year, month, day) = match (first_length, order) {
-            (4, _) => (first, second, third),
-            (3, _) => return None,
-            (_, Order::DayFirst) => (third, second, first),
-            (_, Order::MonthFirst) => (third, first, second),
-        };
+        let (mut cursor, mut found) = (Cursor(text.as_bytes()), Self::default());
+        let (year, month, day) = found.read_date(&mut cursor, order)?;
         jiff::civil::Date::new(year as i16, month as i8, day as i8).ok().filter(|_| year > 0)?;
         let timed = cursor.one_of(b" T").is_some();
-        let clock = if timed { Some(cursor.clock()?) } else { None };
-        let zoned = clock.is_some_and(|clock| clock.has_seconds) && !cursor.0.is_empty();
+        let clock = if timed { cursor.clock()? } else { Clock::default() };
+        let zoned = clock.has_seconds && !clock.has_meridiem && !cursor.0.is_empty();
         if zoned {
             cursor.offset()?;
         }
-        let nanos = clock.is_some_and(|clock| clock.nanos);
-        let far = !(1678..2262).contains(&year);
-        cursor.0.is_empty().then_some(Self { year_last, timed, nanos, zoned, unzoned: !zoned, far })
+        let (nanos, seconds, far) = (clock.nanos, clock.has_seconds, !(1678..2262).contains(&year));
+        cursor.0.is_empty().then_some(Self { timed, nanos, zoned, unzoned: !zoned, far, seconds, ..found })
+    }
+
+    /// The year, month and day of `2026-03-04`, `4/3/2026`, `4 Mar 2026` or `March 4, 2026`.
+    #[inline]
+    fn read_date(&mut self, cursor: &mut Cursor, order: Order) -> Option<(u32, u32, u32)> {
+        if let Some(month) = cursor.month() {
+            self.named = true;
+            cursor.one_of(b" ")?;
+            let (day, _) = cursor.number(1, 2)?;
+            cursor.one_of(b",");
+            cursor.one_of(b" ")?;
+            return Some((cursor.number(4, 4)?.0, month, day));
+        }
+        let (first, first_length) = cursor.number(1, 4)?;
+        if first_length > 2 {
+            let separator = cursor.one_of(b"-/").filter(|_| first_length == 4)?;
+            let (month, _) = cursor.number(2, 2)?;
+            cursor.one_of(&[separator])?;
+            return Some((first, month, cursor.number(2, 2)?.0));
+        }
+        let separator = cursor.one_of(b"/.- ")?;
+        let name = cursor.month();
+        let (second, second_length) = match name {
+            Some(month) => (month, 2),
+            None => cursor.number(1, 2).filter(|_| separator != b' ')?,
+        };
+        cursor.one_of(&[separator])?;
+        let (year, year_length) = cursor.number(2, 4)?;
+        (self.named, self.year_last, self.short_year) = (name.is_some(), name.is_none(), year_length == 2);
+        self.separator = Some(separator.into());
+        // `1.2.30` is a version.
+        let is_version =
+            self.short_year && self.year_last && separator != b'/' && first_length + second_length < 4;
+        let year =
+            (year_length != 3 && !is_version).then_some(year + if self.short_year { 2000 } else { 0 })?;
+        Some(if self.named || order == Order::DayFirst {
+            (year, second, first)
+        } else {
+            (year, first, second)
+        })
+    }
+
+    /// The line of `[sources]` that reads these values in `order`.
+    pub fn option(self, order: Order, has_meridiem: bool) -> String {
+        let (first, second) = match order {
+            _ if self.named => ("%d", "%b"),
+            Order::DayFirst => ("%d", "%m"),
+            Order::MonthFirst => ("%m", "%d"),
+        };
+        let date = [first, second, if self.short_year { "%y" } else { "%Y" }]
+            .join(&self.separator.unwrap_or('/').to_string());
+        let seconds = if self.seconds { ":%S" } else { "" };
+        match (self.timed, has_meridiem) {
+            (false, _) => format!("date_format = \"{date}\""),
+            (true, false) => format!("timestamp_format = \"{date} %H:%M{seconds}\""),
+            (true, true) => format!("timestamp_format = \"{date} %I:%M{seconds} %p\""),
+        }
+    }
+
+    /// SQL that respells the text `value`, one of these moments, to start with its year.
+    pub fn respelled(self, value: &str, order: Order) -> String {
+        let mut value = value.to_owned();
+        let mut reorder =
+            |from: &str, to: &str| value = format!("regexp_replace(upper(trim({value})), '^{from}', '{to}')");
+        if self.year_last {
+            reorder(
+                r"(\d\d?)[/.-](\d\d?)[/.-](\d{4})",
+                if order == Order::DayFirst { r"\3-\2-\1" } else { r"\3-\1-\2" },
+            );
+        }
+        if self.named {
+            reorder(r"([A-Z]{3})[A-Z]* (\d\d?),? (\d{4})", r"\3-\1-\2");
+            reorder(r"(\d\d?)[ /.-]([A-Z]{3})[A-Z]*[ /.-](\d{4})", r"\3-\2-\1");
+            for (name, number) in MONTHS.iter().zip(1..) {
+                value = format!("replace({value}, '{}', '{number}')", &name[..3]);
+            }
+        }
+        value
     }
 
     /// For text that a given `strptime` format must read.
@@ -58,6 +147,7 @@ impl Moments {
         Some(Self { timed: parsed.hour().is_some(), zoned, unzoned: !zoned, ..Self::default() })
     }
 
+    #[inline]
     pub fn merge(self, other: Self) -> Self {
         Self {
             year_last: self.year_last || other.year_last,
@@ -66,6 +156,10 @@ impl Moments {
             zoned: self.zoned || other.zoned,
             unzoned: self.unzoned || other.unzoned,
             far: self.far || other.far,
+            named: self.named || other.named,
+            short_year: self.short_year || other.short_year,
+            seconds: self.seconds || other.seconds,
+            separator: self.separator.or(other.separator),
         }
     }
 
@@ -83,13 +177,21 @@ impl Moments {
 /// Whether `text` is a time of day. `10:30` alone might be a score.
 pub(crate) fn is_time(text: &str) -> bool {
     let mut cursor = Cursor(text.as_bytes());
-    let whole = cursor.clock().is_some_and(|clock| clock.has_seconds && !clock.nanos);
-    whole && cursor.0.is_empty() && text.as_bytes()[2] == b':'
+    let is_clock = |clock: Clock| (clock.has_seconds || clock.has_meridiem) && !clock.nanos;
+    cursor.clock().is_some_and(is_clock) && cursor.0.is_empty()
 }
 
-#[derive(Clone, Copy)]
+/// SQL that reads the text `value`, which may end in `AM` or `PM`, as a `time` or a `timestamp`.
+pub(crate) fn with_meridiem(value: &str, kind: &str) -> String {
+    let morning = format!(r"regexp_replace(upper(trim({value})), '(^|[ T])12:(.*M)$', '\10:\2')");
+    let hours = format!("if(upper(trim({value})) like '%PM', 12, 0)");
+    format!("(regexp_replace({morning}, ' ?[AP]M$', '')::{kind} + to_hours({hours}))")
+}
+
+#[derive(Clone, Copy, Default)]
 struct Clock {
     has_seconds: bool,
+    has_meridiem: bool,
     nanos: bool,
 }
 
@@ -115,16 +217,34 @@ impl Cursor<'_> {
         self.number(shortest, 2).filter(|(number, _)| *number < bound).map(drop)
     }
 
+    /// The number of the month whose English name, or its usual abbreviation, comes next.
+    fn month(&mut self) -> Option<u32> {
+        let (word, rest) =
+            self.0.split_at(self.0.iter().take_while(|byte| byte.is_ascii_alphabetic()).count());
+        let fits = |name: &str| {
+            let lengths = [3, name.len(), if name.starts_with("SEP") { 4 } else { 3 }];
+            lengths.contains(&word.len()) && name.as_bytes()[..word.len()].eq_ignore_ascii_case(word)
+        };
+        let position = (word.len() >= 3).then(|| MONTHS.into_iter().position(fits))??;
+        self.0 = rest;
+        Some(position as u32 + 1)
+    }
+
+    #[inline]
     fn clock(&mut self) -> Option<Clock> {
-        self.below(1, 24)?;
+        let (hour, _) = self.number(1, 2).filter(|(hour, _)| *hour < 24)?;
         self.one_of(b":")?;
         self.below(2, 60)?;
-        if self.one_of(b":").is_none() {
-            return Some(Clock { has_seconds: false, nanos: false });
+        let mut clock = Clock { has_seconds: self.one_of(b":").is_some(), ..Clock::default() };
+        if clock.has_seconds {
+            self.below(2, 60)?;
+            let (fraction, digits) = if self.one_of(b".").is_some() { self.number(1, 9)? } else { (0, 0) };
+            clock.nanos = digits > 6 && fraction % 10_u32.pow(digits as u32 - 6) != 0;
         }
-        self.below(2, 60)?;
-        let (fraction, digits) = if self.one_of(b".").is_some() { self.number(1, 9)? } else { (0, 0) };
-        Some(Clock { has_seconds: true, nanos: digits > 6 && fraction % 10_u32.pow(digits as u32 - 6) != 0 })
+        if let [b'A' | b'a' | b'P' | b'p', b'M' | b'm'] = self.0.strip_prefix(b" ").unwrap_or(self.0) {
+            (self.0, clock.has_meridiem) = (&[], (1..=12).contains(&hour).then_some(true)?);
+        }
+        Some(clock)
     }
 
     fn offset(&mut self) -> Option<()> {

@@ -2,14 +2,26 @@
 
 use serde::{Deserialize, Serialize};
 use tablemill_model::sql_text::literal;
+use tablemill_model::text::{joined, listed};
 use tablemill_model::{ReadOptions, Type};
 
-use crate::moment::{Moments, Order, is_time};
+use crate::moment::{Moments, Order, is_time, with_meridiem};
 use crate::number::Numbers;
+
+/// Words that often stand for a missing value. Evidence is stored with their positions, so add only at the end.
+const MARKERS: [&str; 19] = [
+    "NA", "N/A", "n/a", "NULL", "null", "None", "-", "--", "?", ".", "\\N", "#N/A", "#DIV/0!", "#VALUE!",
+    "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!",
+];
+
+pub(crate) fn is_marker(text: &str) -> bool {
+    MARKERS.contains(&text)
+}
 
 /// Each field is one reading, and is struck out by the first value that does not fit it. With none
 /// left, which is the default, the column is text.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Scalars {
     boolean: bool,
     time: bool,
@@ -21,21 +33,40 @@ pub struct Scalars {
     formatted: Option<Moments>,
     /// Whether some values are `""` or only spaces. They are null in a column that is not text.
     blanks: bool,
+    /// Whether some end in `AM` or `PM`.
+    meridiem: bool,
+    /// A bit for each of the [`MARKERS`] seen. They strike out no reading, but keep the column text.
+    markers: u32,
+    /// Whether the file may well mean 1234 by `1.234`.
+    doubts_point: bool,
+    /// Whether the file may well mean a list by `1,5`.
+    doubts_comma: bool,
 }
 
+#[derive(Clone, Copy, PartialEq)]
 enum Reading {
-    Plain,
-    Number { comma: bool, grouped: bool },
-    YearLast(Order),
+    Boolean,
+    Time,
+    Number(char),
+    Moment(Order),
     Formatted,
+}
+
+/// Why a column stays text though it may not be, and the lines of `[sources]` that would each settle it.
+pub(crate) struct Doubt {
+    pub reason: String,
+    pub lines: Vec<String>,
 }
 
 fn both<T>(a: Option<T>, b: impl FnOnce() -> Option<T>, merge: fn(T, T) -> T) -> Option<T> {
     Some(merge(a?, b()?))
 }
 
-fn formats(options: &ReadOptions) -> impl Iterator<Item = &String> {
-    options.date_format.iter().chain(&options.timestamp_format)
+/// With the usual ones, since a sheet may have true dates among those that were typed as text.
+fn formats(options: &ReadOptions) -> impl Iterator<Item = &str> {
+    let given = options.date_format.iter().chain(&options.timestamp_format).map(String::as_str);
+    let usual = given.clone().take(1).flat_map(|_| ["%Y-%m-%d", "%Y-%m-%d %H:%M:%S"]);
+    given.chain(usual)
 }
 
 impl Scalars {
@@ -50,24 +81,59 @@ impl Scalars {
             day_first: moments,
             month_first: moments,
             formatted: moments,
-            blanks: false,
+            ..Self::default()
         }
     }
 
+    /// Two readings that exclude each other are both left only while no value has been seen.
+    pub(crate) fn is_open(&self) -> bool {
+        self.boolean && self.time && self.markers == 0
+    }
+
+    #[inline]
     pub(crate) fn is_text(&self) -> bool {
-        *self == Self { blanks: self.blanks, ..Self::default() }
+        !self.is_number_like()
+            && !self.is_moment_like()
+            && !self.boolean
+            && !self.time
+            && self.formatted.is_none()
+    }
+
+    fn is_number_like(&self) -> bool {
+        self.point.is_some() || self.comma.is_some()
+    }
+
+    fn is_moment_like(&self) -> bool {
+        self.day_first.is_some() || self.month_first.is_some()
+    }
+
+    fn of_text(text: &str) -> Self {
+        let mut scalars = Self::open();
+        scalars.see(text, &ReadOptions::default());
+        scalars
+    }
+
+    /// Whether `text` may be a number, a date or the like.
+    pub(crate) fn is_typed(text: &str) -> bool {
+        Self::of_text(text).reading().is_some()
+    }
+
+    pub(crate) fn is_number(text: &str) -> bool {
+        Self::of_text(text).is_number_like() || is_marker(text)
     }
 
     pub(crate) fn see_blank(&mut self) {
         self.blanks = true;
     }
 
-    pub(crate) fn of_boolean() -> Self {
-        Self { boolean: true, ..Self::default() }
+    /// For a value that its file marks as a boolean.
+    pub(crate) fn see_boolean(&mut self) {
+        *self = Self { boolean: self.boolean, ..Self::default() };
     }
 
-    pub(crate) fn of_number(numbers: Option<Numbers>) -> Self {
-        Self { point: numbers, ..Self::default() }
+    /// For a value that its file marks as a number; `None` if no type holds it.
+    pub(crate) fn see_number(&mut self, numbers: Option<Numbers>) {
+        *self = Self { point: both(self.point, || numbers, Numbers::merge), ..Self::default() };
     }
 
     /// For a value that its file marks as text, which may still be a date or a time.
@@ -76,8 +142,59 @@ impl Scalars {
         self.see(text, options);
     }
 
+    /// For a field of a delimited file, in which `nulls` can name a marker.
+    #[inline]
+    pub(crate) fn see_cell(&mut self, text: &str, options: &ReadOptions) {
+        if self.is_text() || self.see_like_before(text) {
+            return;
+        }
+        match MARKERS.iter().position(|marker| *marker == text) {
+            Some(position) => self.markers |= 1 << position,
+            None => self.see(text, options),
+        }
+    }
+
+    /// Takes in a plain value of the one kind that the column has come down to. Gives false for any other.
+    #[inline]
+    fn see_like_before(&mut self, text: &str) -> bool {
+        match self {
+            Self { formatted: Some(_), .. } | Self { time: true, .. } => false,
+            Self { boolean: true, .. } => text == "true" || text == "false",
+            Self { point: Some(point), comma, day_first: None, month_first: None, .. } => {
+                let Some(plain) =
+                    Numbers::parse_plain(text).filter(|plain| comma.is_none() || !plain.fractional)
+                else {
+                    return false;
+                };
+                for numbers in [Some(point), comma.as_mut()].into_iter().flatten() {
+                    *numbers = numbers.merge(plain);
+                }
+                true
+            }
+            Self {
+                point: None,
+                comma: None,
+                day_first: Some(day_first),
+                month_first: Some(month_first),
+                ..
+            } => {
+                let is_plain = |found: &Moments| !found.year_last && !text.ends_with(['M', 'm']);
+                let Some(found) = Moments::parse(text, Order::DayFirst).filter(is_plain) else {
+                    return false;
+                };
+                (*day_first, *month_first) = (day_first.merge(found), month_first.merge(found));
+                true
+            }
+            _ => false,
+        }
+    }
+
     pub(crate) fn see(&mut self, text: &str, options: &ReadOptions) {
+        if self.see_like_before(text) {
+            return;
+        }
         let text = text.trim_matches(' ');
+        self.meridiem |= text.ends_with(['M', 'm']);
         self.boolean =
             self.boolean && (text.eq_ignore_ascii_case("true") || text.eq_ignore_ascii_case("false"));
         self.time = self.time && is_time(text);
@@ -105,11 +222,42 @@ impl Scalars {
             month_first: both(self.month_first, || other.month_first, Moments::merge),
             formatted: both(self.formatted, || other.formatted, Moments::merge),
             blanks: self.blanks || other.blanks,
+            meridiem: self.meridiem || other.meridiem,
+            markers: self.markers | other.markers,
+            doubts_point: self.doubts_point && other.doubts_point,
+            doubts_comma: self.doubts_comma || other.doubts_comma,
+        }
+    }
+
+    /// Lets one column of `2,5` show that `1,234` in another is a fraction, and `1.234` a whole number.
+    /// `delimiter` is `None` for a sheet, whose texts need not follow its numbers.
+    pub(crate) fn settle_decimal_mark(columns: &mut [Option<Self>], delimiter: Option<u8>) {
+        let proves = |mark| columns.iter().flatten().any(|column| column.proven_mark() == Some(mark));
+        let allows_comma = delimiter.is_some_and(|delimiter| delimiter != b',');
+        let has_commas = proves(',');
+        let proven = match (proves('.') && delimiter.is_some(), has_commas) {
+            (true, false) => Some('.'),
+            (false, true) if allows_comma => Some(','),
+            _ => None,
+        };
+        for column in columns.iter_mut().flatten() {
+            column.doubts_comma = !allows_comma && column.proven_mark() == Some(',');
+            // Semicolons are what a spreadsheet writes where the comma marks decimals.
+            column.doubts_point = delimiter == Some(b';') || has_commas;
+            if let (Some(point), Some(comma)) = (column.point, column.comma)
+                && point != comma
+            {
+                match proven.or((!allows_comma && !has_commas && !point.grouped).then_some('.')) {
+                    Some('.') => column.comma = None,
+                    Some(_) => column.point = None,
+                    None => {}
+                }
+            }
         }
     }
 
     /// The decimal mark that this column proves its file to use.
-    pub(crate) fn proven_mark(&self) -> Option<char> {
+    fn proven_mark(&self) -> Option<char> {
         match (self.point, self.comma) {
             (Some(numbers), None) if numbers.fractional => Some('.'),
             (None, Some(numbers)) if numbers.fractional => Some(','),
@@ -117,88 +265,123 @@ impl Scalars {
         }
     }
 
-    /// Where `1,234` or `1.234` could go either way, reads it by `mark`.
-    pub(crate) fn prefer_mark(&mut self, mark: char) {
-        if self.point.is_some() && self.comma.is_some() && self.point != self.comma {
-            *(if mark == '.' { &mut self.comma } else { &mut self.point }) = None;
-        }
+    /// Whether the values behind `earlier` mean here what they meant there, if the type is the same.
+    pub(crate) fn reads_like(&self, earlier: &Self) -> bool {
+        let mark = |scalars: &Self| scalars.reading().map(|(reading, _)| reading);
+        !earlier.is_number_like() || earlier.point == earlier.comma || mark(self) == mark(earlier)
     }
 
-    /// In a file that commas separate, `"1,5"` may as well be a list.
-    pub(crate) fn distrust_decimal_comma(&mut self) {
-        if self.proven_mark() == Some(',') {
-            self.comma = None;
+    pub(crate) fn doubt(&self, column: &str) -> Option<Doubt> {
+        let doubt = |reason: &str, lines: &[&str]| {
+            Some(Doubt {
+                reason: reason.to_owned(),
+                lines: lines.iter().map(|line| (*line).to_owned()).collect(),
+            })
+        };
+        let (reading, _) = self.reading()?;
+        if self.markers != 0 {
+            let seen = MARKERS
+                .iter()
+                .zip(0..)
+                .filter(|(_, bit)| self.markers & (1 << bit) != 0)
+                .map(|(marker, _)| marker);
+            let line =
+                format!("nulls = [{}]", joined(seen.clone().map(|marker| format!("{marker:?}")), ", "));
+            return doubt(&format!("it also holds {}", listed(seen)), &[&line]);
         }
-    }
-
-    /// Why the column stays text though it may not be, and the option that would settle it.
-    pub(crate) fn doubt(&self) -> Option<(&'static str, &'static str)> {
-        match (self.formatted, self.point, self.comma, self.day_first, self.month_first) {
-            (Some(_), ..) => None,
-            (_, Some(point), Some(comma), ..) if point.grouped && comma.fractional => {
-                Some(("its commas may mark decimals or thousands", "decimal = \",\""))
+        let marks = ["decimal = \",\"", "decimal = \".\""];
+        match (reading, self.point, self.comma, self.day_first, self.month_first) {
+            (Reading::Number(_), Some(point), Some(comma), ..) if point.grouped && comma.fractional => {
+                doubt("its commas may mark decimals or thousands", &marks)
             }
-            (.., Some(moments), Some(_)) if moments.year_last => Some((
-                "no value tells the day from the month",
-                if moments.timed {
-                    "timestamp_format = \"%d/%m/%Y %H:%M\""
-                } else {
-                    "date_format = \"%d/%m/%Y\""
-                },
-            )),
+            (Reading::Number(_), Some(point), Some(comma), ..)
+                if self.doubts_point && point.fractional && comma.grouped =>
+            {
+                doubt("its points may mark decimals or thousands", &marks)
+            }
+            (Reading::Number(','), ..) if self.doubts_comma => {
+                doubt("its commas may mark decimals or lists", &marks[..1])
+            }
+            (Reading::Number(mark), ..) if self.numbers(mark).may_be_codes() => {
+                let key = serde_json::Value::from(column);
+                doubt("its values may be amounts or codes", &[&format!("types = {{ {key} = \"bigint\" }}")])
+            }
+            (Reading::Moment(_), .., Some(moments), Some(_)) if moments.year_last => {
+                let [day, month] =
+                    [Order::DayFirst, Order::MonthFirst].map(|order| moments.option(order, self.meridiem));
+                doubt("no value tells the day from the month", &[&day, &month])
+            }
+            (Reading::Moment(order), ..) if self.moments(order).short_year => {
+                doubt("its years have two digits", &[&self.moments(order).option(order, self.meridiem)])
+            }
             _ => None,
         }
     }
 
+    fn numbers(&self, mark: char) -> Numbers {
+        if mark == '.' { self.point } else { self.comma }.unwrap_or_default()
+    }
+
+    fn moments(&self, order: Order) -> Moments {
+        if order == Order::DayFirst { self.day_first } else { self.month_first }.unwrap_or_default()
+    }
+
+    /// The first that fits every value, doubts aside.
     fn reading(&self) -> Option<(Reading, Type)> {
-        let number = |numbers: Numbers, comma| {
-            Some((Reading::Number { comma, grouped: numbers.grouped }, numbers.kind()?))
-        };
-        let dated = |moments: Moments, order| {
-            Some((if moments.year_last { Reading::YearLast(order) } else { Reading::Plain }, moments.kind()?))
+        let number = |mark| Some((Reading::Number(mark), self.numbers(mark).kind()?));
+        let moment = |order| {
+            let moments = Some(self.moments(order)).filter(|moments| !(moments.nanos && self.meridiem))?;
+            Some((Reading::Moment(order), moments.kind()?))
         };
         match *self {
-            // Two readings that exclude each other are both left only while no value has been seen.
             Self { boolean: true, time: true, .. } => None,
-            _ if self.doubt().is_some() => None,
             Self { formatted: Some(moments), .. } => Some((Reading::Formatted, moments.kind()?)),
-            Self { boolean: true, .. } => Some((Reading::Plain, Type::Boolean)),
-            Self { time: true, .. } => Some((Reading::Plain, Type::Time { nanos: false })),
-            Self { point: Some(numbers), .. } => number(numbers, false),
-            Self { comma: Some(numbers), .. } => number(numbers, true),
-            Self { day_first: Some(moments), .. } => dated(moments, Order::DayFirst),
-            Self { month_first: Some(moments), .. } => dated(moments, Order::MonthFirst),
+            Self { boolean: true, .. } => Some((Reading::Boolean, Type::Boolean)),
+            Self { time: true, .. } => Some((Reading::Time, Type::Time { nanos: false })),
+            Self { point: Some(_), .. } => number('.'),
+            Self { comma: Some(_), .. } => number(','),
+            Self { day_first: Some(_), .. } => moment(Order::DayFirst),
+            Self { month_first: Some(_), .. } => moment(Order::MonthFirst),
             _ => None,
+        }
+    }
+
+    pub(crate) fn is_plain(&self) -> bool {
+        match self.reading() {
+            Some((Reading::Number(mark), _)) => self.numbers(mark).is_plain(),
+            reading => matches!(reading, Some((Reading::Boolean, _))),
         }
     }
 
     pub(crate) fn kind(&self) -> Type {
-        self.reading().map_or(Type::Text, |(_, kind)| kind)
+        self.reading().filter(|_| self.doubt("").is_none()).map_or(Type::Text, |(_, kind)| kind)
     }
 
-    /// SQL that respells the text `value` so that a plain cast reads it rightly.
-    pub(crate) fn respelled(&self, value: &str, options: &ReadOptions) -> String {
-        let reading = self.reading().map(|(reading, _)| reading);
-        let value = &match self.blanks && reading.is_some() {
-            true => format!("nullif(trim({value}::varchar), '')"),
-            false => value.to_owned(),
+    /// SQL that respells the text `value` so that a plain cast to `kind` reads it rightly, or fails.
+    /// `own` is the part of this evidence that came from the value's file.
+    pub(crate) fn respelled(&self, value: &str, own: &Self, kind: &Type, options: &ReadOptions) -> String {
+        if *kind == Type::Text {
+            return value.to_owned();
+        }
+        let value =
+            &if own.blanks { format!("nullif(trim({value}::varchar), '')") } else { value.to_owned() };
+        // To ask for a number settles that the values are no codes, but no other doubt.
+        let is_settled = |reading: &Reading| match reading {
+            Reading::Number(mark) if self.numbers(*mark).may_be_codes() => self.markers == 0,
+            _ => self.doubt("").is_none(),
         };
-        match reading {
-            None | Some(Reading::Number { comma: false, grouped: false }) => value.to_owned(),
-            Some(Reading::Plain) if self.boolean => format!("trim({value})"),
-            Some(Reading::Plain) => value.to_owned(),
-            Some(Reading::Number { comma: false, .. }) => format!("replace({value}, ',', '')"),
-            Some(Reading::Number { comma: true, .. }) => {
-                format!("replace(replace({value}, '.', ''), ',', '.')")
-            }
-            Some(Reading::YearLast(order)) => {
-                let iso = if order == Order::DayFirst { r"\3-\2-\1" } else { r"\3-\1-\2" };
-                format!(r"regexp_replace({value}, '^ *(\d\d?)[/.-](\d\d?)[/.-](\d{{4}})', '{iso}')")
+        match self.reading().map(|(reading, _)| reading).filter(is_settled) {
+            None => value.to_owned(),
+            Some(Reading::Boolean) => format!("trim({value})"),
+            Some(Reading::Time) if own.meridiem => with_meridiem(value, "time"),
+            Some(Reading::Time) => value.to_owned(),
+            Some(Reading::Number(mark)) => own.numbers(mark).respelled(value, mark),
+            Some(Reading::Moment(order)) => {
+                let value = own.moments(order).respelled(value, order);
+                if own.meridiem { with_meridiem(&value, "timestamp") } else { value }
             }
             Some(Reading::Formatted) => {
-                let formats =
-                    tablemill_model::text::joined(formats(options).map(|format| literal(format)), ", ");
-                format!("strptime(trim({value}), [{formats}])")
+                format!("strptime(trim({value}), [{}])", joined(formats(options).map(literal), ", "))
             }
         }
     }
@@ -216,7 +399,14 @@ mod tests {
 
     #[test]
     fn infers_only_what_every_value_proves() {
-        let cases: [(&[&str], &str); 14] = [
+        let cases: [(&[&str], &str); 21] = [
+            (&["31 Jan 2024", "Sept 1, 2024", "1-MAY-2024", "2024-02-01"], "date"),
+            (&["31-Jan-24"], "text"),
+            (&["1/31/2024 3:30 PM"], "timestamp"),
+            (&["1/31/2024 13:30 PM"], "text"),
+            (&["9:05:00", "3:30 pm"], "time"),
+            (&["(1)", "2"], "text"),
+            (&["(1.50)", "2"], "float64"),
             (&["T", "F"], "text"),
             (&["TRUE", "false"], "boolean"),
             (&["1", "NA"], "text"),

@@ -37,7 +37,7 @@ pub(super) fn encode(
         Format::Tsv => delimited(rows, "\t", sink, services),
         Format::Json => json_lines(rows, sink, services),
         Format::Avro => avro(rows, sink, services),
-        Format::Files => Err(Error::project("rows cannot be written as `files`")),
+        Format::Xlsx | Format::Files => Err(Error::project("rows cannot be written in this format")),
     }
 }
 

@@ -13,7 +13,7 @@ use std::path::PathBuf;
 
 pub(crate) use splice::write_parquet;
 use tablemill_model::external::Layout;
-use tablemill_model::source::{is_gzipped, is_passed_over};
+use tablemill_model::source::{is_exported, is_gzipped, is_passed_over};
 use tablemill_model::{Error, Format, Result};
 
 use crate::delivery::{Found, Load};
@@ -39,6 +39,10 @@ pub(crate) fn validate(path: &str, layout: Option<Layout>, used_as: Use) -> Resu
             glob::Pattern::new(path).map(drop).map_err(|error| Error::project(format!("`{path}`: {error}")))
         }
         _ if path.contains('*') => Err(Error::project(format!("the target `{path}` has a `*`"))),
+        (_, Some(Format::Xlsx)) => {
+            Err(Error::project(format!("the target `{path}` is a workbook, which is only ever read"))
+                .hint("deliver a `.csv` file"))
+        }
         (_, None) if layout.is_none() => Err(Error::project(format!(
             "the name `{path}` does not tell its format"
         ))
@@ -174,7 +178,11 @@ impl Table for Files<'_> {
     fn list(&mut self) -> Result<Vec<Piece>> {
         self.seen = self.matching()?;
         let piece = |(name, object): (&String, &Object)| {
-            Some(Piece { format: format_of(name, self.layout)?, ..Piece::parquet(name, &object.tag) })
+            let is_read = self.layout.is_some() || !is_exported(name, self.seen.keys().map(String::as_str));
+            Some(Piece {
+                format: format_of(name, self.layout).filter(|_| is_read)?,
+                ..Piece::parquet(name, &object.tag)
+            })
         };
         let mut pieces: Vec<_> = self.seen.iter().filter_map(piece).collect();
         pieces.sort_by(|a, b| a.name.cmp(&b.name));
@@ -200,7 +208,8 @@ impl Table for Files<'_> {
         self.seen = self.below(self.folder())?;
         // Files of other kinds are no part of the table, so even `overwrite` leaves them. Hive's have no ending.
         self.seen.retain(|name, _| {
-            Format::of_file(name).is_some() || std::path::Path::new(name).extension().is_none()
+            Format::of_file(name).is_some_and(|(format, _)| format != Format::Xlsx)
+                || std::path::Path::new(name).extension().is_none()
         });
         let Some(last) = self.seen.len().checked_sub(1) else { return Ok(Found::Absent) };
         if (0..=last).all(|number| self.part(number).is_ok_and(|name| self.seen.contains_key(&name))) {

@@ -10,7 +10,8 @@ use serde::{Deserialize, Serialize};
 use tablemill_duck::Session;
 use tablemill_model::text::counted;
 use tablemill_model::{
-    Contents, Error, Kind, Limit, Location, Part, Result, Shape, Source, SourceFile, Version, digest, locked,
+    Column, Contents, Error, Kind, Limit, Location, Part, Result, Schema, Shape, Source, SourceFile, Type,
+    Version, digest, locked,
 };
 use tablemill_read::{Columns, Reader, Survey};
 
@@ -209,7 +210,12 @@ pub(super) fn read_rows(
     reader.doubts(&columns).iter().for_each(|doubt| context.print(table, doubt));
     let only_grew = members.iter().filter(|member| member.kept.is_some()).count() == earlier.files.len();
     let is_ordered = job.base.is_some_and(|base| layout(&base.parts) == earlier.layout);
-    let base = job.base.filter(|base| base.schema == schema && (only_grew || is_ordered));
+    let is_kept = |column: &Column| {
+        schema.find(&column.name).is_none_or(|now| now.kind == column.kind || column.kind == Type::Null)
+    };
+    let base = job.base.filter(|base| {
+        base.schema.iter().all(is_kept) && columns.reads_like(&earlier.columns) && (only_grew || is_ordered)
+    });
     if base.is_none() {
         // A wider type needs each value as its file spells it: `1.50` as text is not `1.5`.
         members.iter_mut().for_each(|member| member.kept = None);
@@ -227,10 +233,12 @@ pub(super) fn read_rows(
         .try_for_each(|member| origin.release(member.file))?;
 
     let kept = members.iter().filter(|member| member.kept.is_some()).count();
-    let extends = base.filter(|_| kept > 0 && kept == earlier.files.len()).map(|base| base.id.clone());
-    let parts = context.at_least_one(assemble(context, base, &members, &written, limit)?, &schema, limit)?;
+    let extends = base.filter(|base| base.schema == schema && kept > 0 && kept == earlier.files.len());
+    let extends = extends.map(|base| base.id.clone());
+    let parts = assemble(context, base, &schema, &members, &written, limit)?;
+    let parts = context.at_least_one(parts, &schema, limit)?;
     let contents = Contents::table(schema, context.merge_small(parts, limit)?);
-    columns.close();
+    reader.close(&mut columns);
     // Rows that cannot be kept leave no trace in the state, so reading the same ones again changes nothing.
     members.retain(|member| member.digest.is_some());
     let layout = layout(&contents.parts).filter(|_| (is_ordered || kept == 0) && !members.is_empty());
@@ -269,6 +277,7 @@ fn merged_columns(members: &[Member], earlier: &Columns) -> Result<Columns> {
 fn assemble(
     context: &Context,
     base: Option<&Version>,
+    schema: &Schema,
     members: &[Member],
     written: &[Option<Part>],
     limit: &Limit,
@@ -285,7 +294,17 @@ fn assemble(
     for piece in pieces {
         match (piece, base) {
             (Ok(part), _) => parts.push(part.clone()),
-            (Err(rows), Some(base)) => parts.extend(context.slice(base, rows, limit)?),
+            (Err(rows), Some(base)) if base.schema == *schema => {
+                parts.extend(context.slice(base, rows, limit)?)
+            }
+            // Columns came or went, but no value changes, so the files need not be read again.
+            (Err(rows), Some(base)) => {
+                for part in context.slice(base, rows, limit)? {
+                    let old = Contents::table(base.schema.clone(), vec![part]);
+                    let query = context.converted(&old, schema, |_| Default::default());
+                    parts.push(context.write_part(&mut context.session(limit)?, &query)?);
+                }
+            }
             (Err(_), None) => {
                 return Err(Error::internal("rows were kept from a version that does not exist"));
             }

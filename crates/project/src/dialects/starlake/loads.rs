@@ -4,6 +4,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use regex_lite::Regex;
+use tablemill_model::source::Home;
 use tablemill_model::text::{joined, listed};
 use tablemill_model::{
     Body, Check, Error, Fact, Format, Load, Location, Output, Query, ReadOptions, Result, Rule, SourceFile,
@@ -201,6 +202,7 @@ impl Definition {
             format: Some(format),
             encoding: metadata.text("encoding"),
             all_text: true,
+            home: Home::Yaml(self.settings.file.clone(), "metadata".to_owned()),
             ..ReadOptions::default()
         };
         if format == Format::Csv {
@@ -212,9 +214,10 @@ impl Definition {
                     .filter(char::is_ascii)
                     .ok_or_else(|| metadata.error("the `separator` must be one character"))?,
             );
-            (options.header, options.skip) = (Some(metadata.flag("withHeader") != Some(false)), Some(0));
-            if metadata.text("quote").is_some_and(|quote| quote != "\"") {
-                return Err(metadata.error("only `\"` can be the `quote`"));
+            options.header = Some(metadata.flag("withHeader") != Some(false));
+            options.quote = metadata.text("quote").filter(|quote| quote != "\"");
+            if options.quote.as_ref().is_some_and(|quote| quote.len() > 1) {
+                return Err(metadata.error("the `quote` must be one character"));
             }
         }
         Ok(options)

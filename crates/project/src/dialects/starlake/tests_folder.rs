@@ -36,8 +36,9 @@ fn unit_test(config: &Config, folder: &Path) -> Result<UnitTest> {
         vars: Default::default(),
         incoming: Vec::new(),
     };
-    let options =
-        |all_text| ReadOptions { nulls: vec!["null".to_owned()], all_text, ..ReadOptions::default() };
+    // These tests have no place for options, so every row is data.
+    let plain = ReadOptions { units: Some(false), footer: Some(false), ..ReadOptions::default() };
+    let options = |all_text| ReadOptions { nulls: vec!["null".to_owned()], all_text, ..plain.clone() };
     let read = |path: &Path| text_file::read(&config.root, &config.shown(path));
     // The files beside the cases serve them all.
     let shared = entries(folder.parent().unwrap_or(folder))?

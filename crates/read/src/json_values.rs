@@ -1,0 +1,179 @@
+//! Evidence from JSON records. Values are taken raw, since parsing a number would already round it.
+
+use std::borrow::Cow;
+use std::collections::BTreeSet;
+use std::marker::PhantomData;
+use std::ops::Deref;
+
+use serde::Deserialize;
+use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
+use serde_json::value::RawValue;
+use tablemill_model::{Limit, ReadOptions};
+
+use crate::evidence::MAX_FIELDS;
+use crate::number::Numbers;
+use crate::{Columns, Evidence, MAX_COLUMNS};
+
+const MAX_DEPTH: usize = 32;
+
+pub(crate) struct Surveyor<'a> {
+    options: &'a ReadOptions,
+    limit: &'a Limit,
+    pub columns: Columns,
+    /// The bytes in the longest record.
+    pub longest: usize,
+    /// The columns with a fraction longer than a float, which DuckDB rounds unless it reads a decimal.
+    pub long_fractions: BTreeSet<String>,
+    saw_long_fraction: bool,
+}
+
+/// Borrowed where it has no escapes.
+#[derive(Deserialize, PartialEq, Eq, Hash)]
+struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
+
+fn parsed<'a, T: Deserialize<'a>>(raw: &'a str) -> Result<T, String> {
+    serde_json::from_str(raw).map_err(|error| error.to_string())
+}
+
+/// The evidence under `key`. DuckDB matches keys exactly, so one file must spell each in one way.
+fn field<'a>(fields: &'a mut Columns, key: &str, position: usize) -> Result<&'a mut Evidence, String> {
+    match fields.expected_entry(key, position) {
+        (true, evidence) => Ok(evidence),
+        (false, _) => {
+            Err(format!("the key `{key}` is also written in another letter case; spell it one way"))
+        }
+    }
+}
+
+impl<'a> Surveyor<'a> {
+    pub fn new(options: &'a ReadOptions, limit: &'a Limit) -> Self {
+        let (columns, long_fractions) = Default::default();
+        Self { options, limit, columns, longest: 0, long_fractions, saw_long_fraction: false }
+    }
+
+    fn see(&mut self, evidence: &mut Evidence, raw: &str, depth: usize) -> Result<(), String> {
+        if depth > MAX_DEPTH {
+            return Err(format!("values are nested more than {MAX_DEPTH} deep"));
+        }
+        match raw.as_bytes()[0] {
+            b'n' => {}
+            b'[' => self.see_list(evidence, raw, depth)?,
+            b'{' => self.see_object(evidence, raw, depth)?,
+            b'"' => {
+                if let Some(scalars) = evidence.scalars().filter(|scalars| !scalars.is_text()) {
+                    scalars.see_string(&parsed::<Text>(raw)?.0, self.options);
+                }
+            }
+            b't' | b'f' => evidence.scalars().into_iter().for_each(|scalars| scalars.see_boolean()),
+            _ => {
+                let numbers = Numbers::parse_literal(raw, b'.');
+                self.saw_long_fraction |=
+                    numbers.is_some_and(|numbers| numbers.fractional && numbers.beyond_float);
+                evidence.scalars().into_iter().for_each(|scalars| scalars.see_number(numbers));
+            }
+        }
+        Ok(())
+    }
+
+    fn see_list(&mut self, evidence: &mut Evidence, raw: &str, depth: usize) -> Result<(), String> {
+        match evidence {
+            Evidence::Nothing => *evidence = Evidence::List(Box::default()),
+            Evidence::List(_) => {}
+            _ => *evidence = Evidence::Mixed,
+        }
+        let item = if let Evidence::List(item) = evidence { &mut **item } else { evidence };
+        parsed::<Vec<&RawValue>>(raw)?.iter().try_for_each(|value| self.see(item, value.get(), depth + 1))
+    }
+
+    fn see_object(&mut self, evidence: &mut Evidence, raw: &str, depth: usize) -> Result<(), String> {
+        match evidence {
+            Evidence::Nothing => *evidence = Evidence::Struct(Columns::default()),
+            Evidence::Struct(fields) if fields.len() <= MAX_FIELDS => {}
+            _ => *evidence = Evidence::Mixed,
+        }
+        for ((Text(key), value), position) in
+            parsed::<indexmap::IndexMap<Text, &RawValue>>(raw)?.into_iter().zip(0..)
+        {
+            if matches!(evidence, Evidence::Struct(fields) if fields.len() > MAX_FIELDS || key.is_empty()) {
+                *evidence = Evidence::Mixed;
+            }
+            let inner = if let Evidence::Struct(fields) = evidence {
+                field(fields, &key, position)?
+            } else {
+                &mut *evidence
+            };
+            self.see(inner, value.get(), depth + 1)?;
+        }
+        Ok(())
+    }
+}
+
+pub(crate) struct Array<'a, 'b>(pub &'a mut Surveyor<'b>);
+
+impl<'de> DeserializeSeed<'de> for Array<'_, '_> {
+    type Value = ();
+
+    fn deserialize<D: de::Deserializer<'de>>(self, json: D) -> Result<(), D::Error> {
+        json.deserialize_seq(self)
+    }
+}
+
+impl<'de> Visitor<'de> for Array<'_, '_> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str("an array of objects")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut records: A) -> Result<(), A::Error> {
+        while records.next_element_seed(Record::<Box<RawValue>>::new(self.0))?.is_some() {}
+        Ok(())
+    }
+}
+
+/// `Raw` holds a value: borrowed from text in memory, or boxed from a stream.
+pub(crate) struct Record<'a, 'b, Raw>(&'a mut Surveyor<'b>, PhantomData<Raw>);
+
+impl<'a, 'b, Raw> Record<'a, 'b, Raw> {
+    pub fn new(surveyor: &'a mut Surveyor<'b>) -> Self {
+        Self(surveyor, PhantomData)
+    }
+}
+
+impl<'de, Raw: Deserialize<'de> + Deref<Target = RawValue>> DeserializeSeed<'de> for Record<'_, '_, Raw> {
+    type Value = ();
+
+    fn deserialize<D: de::Deserializer<'de>>(self, json: D) -> Result<(), D::Error> {
+        json.deserialize_map(self)
+    }
+}
+
+impl<'de, Raw: Deserialize<'de> + Deref<Target = RawValue>> Visitor<'de> for Record<'_, '_, Raw> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str("an object for each row")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<(), A::Error> {
+        let surveyor = self.0;
+        surveyor.limit.check().map_err(de::Error::custom)?;
+        let mut columns = std::mem::take(&mut surveyor.columns);
+        let (mut length, mut position) = (0, 0);
+        while let Some((Text(key), value)) = entries.next_entry::<Text, Raw>()? {
+            field(&mut columns, &key, position)
+                .and_then(|column| surveyor.see(column, value.get(), 1))
+                .map_err(de::Error::custom)?;
+            (length, position) = (length + key.len() + value.get().len(), position + 1);
+            if std::mem::take(&mut surveyor.saw_long_fraction) {
+                surveyor.long_fractions.insert(key.into_owned());
+            }
+            if columns.len() > MAX_COLUMNS {
+                return Err(de::Error::custom(format!("there are more than {MAX_COLUMNS} columns")));
+            }
+        }
+        surveyor.longest = surveyor.longest.max(length);
+        surveyor.columns = columns;
+        Ok(())
+    }
+}
