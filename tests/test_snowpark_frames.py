@@ -157,6 +157,25 @@ def test_files_on_a_stage_load_into_a_table_once(session, project, kind):
         session.sql("list @inbox").collect()
 
 
+def test_files_saved_on_windows_load_into_a_table(session, project):
+    session.sql("create stage inbox").collect()
+    session.sql("create table lines (zip varchar, text varchar)").collect()
+
+    def load(name, content, form=""):
+        session.file.put(f"file://{project.write(name, content)}", "@inbox")
+        session.sql(f"copy into lines from @inbox/{name} file_format = (type = csv {form})").collect()
+
+    load("a.csv", '\ufeff007;"as is"\r\n;\r\n\r\n8;\\N\n'.encode(), "field_delimiter = ';'")
+    load("b.csv", b"zip,text\r\n", "skip_header = 1")
+    form = """field_optionally_enclosed_by = '"' encoding = 'WINDOWS1252'"""
+    load("c.csv", b'9,"caf\xe9, noir"\r\n', form)
+    assert session.table("lines").collect() == [("007", '"as is"'), ("8", None), ("9", "café, noir")]
+    with pytest.raises(SnowparkSQLException, match=r"(?s)the row has 3 fields.*d\.csv\.gz:2"):
+        load("d.csv", b"1,a\n2,b,c\n")
+    with pytest.raises(SnowparkSQLException, match="Number of columns"):
+        load("e.csv", b"1;a\n")
+
+
 def test_a_step_can_use_a_session_but_not_for_the_projects_tables(project):
     step = """
         from snowflake.snowpark import Session

@@ -198,6 +198,36 @@ def test_csv_options_logs_and_connector_columns(project):
     assert exported(project) == {"a.csv": "1|1.5\n2|?\n"}
 
 
+def test_files_are_read_as_sources_are_but_keep_the_types_that_tabsdata_gives(project):
+    saved = "\ufeffOrders;;;;\r\n;;;;\r\nzip ;price;day;fee;note\r\n00123;2,5;2026-03-04;$5;\r\n;;;;\r\n"
+    project.write("inbox/a.csv", saved.encode())
+    project.write("inbox/b.jsonl", '\ufeff{"id": 12345678901234567890123, "on": {"day": "2026-03-04"}}\r\n')
+    project.write("inbox/c.csv", "007,'x, y'\n")
+    functions(
+        project,
+        "src",
+        """
+        @publisher(LocalFileSrc(paths=["a.csv"]), ["a"])
+        def a(a): return a
+
+        @publisher(LocalFileSrc(paths=["b.jsonl"]), ["b"])
+        def b(b): return b
+
+        BARE = {SrcFileFormat.CSV: {"has_header": False, "quote_char": "'"}}
+
+        @publisher(LocalFileSrc(paths=["c.csv"], format_cfg=BARE), ["c"])
+        def c(c): return c
+        """,
+    )
+    project.run()
+    assert project.rows("select zip, price, day[:4], fee from src.a") == [("00123", 2.5, "2026", "$5")]
+    assert project.types("src.a")["note"] == "text"
+    assert project.rows('select id, "on".day[:4] from src.b') == [("12345678901234567890123", "2026")]
+    assert project.rows("select column_0, column_1 from src.c") == [("007", "x, y")]
+    project.write("inbox/a.csv", "a,b\n1,2\n3")
+    assert "the row has 1 field" in project.error()
+
+
 def test_triggers_under_serve(project):
     project.write("inbox/a.csv", "n\n1\n")
     functions(project, "src", "@publisher(LocalFileSrc(paths=['a.csv']), ['a'])\ndef land(a): return a")

@@ -75,6 +75,11 @@ impl Script {
         self.run(py, |limit| self.0.query(sql, limit.within(timeout)).map(Answer))
     }
 
+    fn read_file(&self, py: Python<'_>, table: &str, file: &str) -> PyResult<String> {
+        let (table, file) = (TableName::new(table), parse(py, file)?);
+        self.run(py, |limit| Ok(serde_json::to_string(&self.0.read_file(&table, &file, limit)?)?))
+    }
+
     fn is_temporary(&self, py: Python<'_>, table: &str) -> PyResult<Option<bool>> {
         self.run(py, |_| self.0.is_temporary(&TableName::new(table)))
     }

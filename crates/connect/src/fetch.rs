@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use tablemill_model::external::{Address, Locator};
+use tablemill_model::source::is_gzipped;
 use tablemill_model::sql_text::{TokenKind, literal, tokens};
 use tablemill_model::{Error, Result};
 
@@ -89,7 +90,11 @@ fn files(
     objects.retain(|object| {
         after.is_none_or(|after| object.modified >= after.modified && !after.seen.contains(&identity(object)))
     });
-    let copies: Vec<_> = objects.into_iter().map(|object| (object, services.scratch(""))).collect();
+    let copy = |object: Object| {
+        let path = services.scratch(if is_gzipped(&object.name) { ".gz" } else { "" });
+        (object, path)
+    };
+    let copies: Vec<_> = objects.into_iter().map(copy).collect();
     storage.download(&copies)?;
     let base = connection.url()?;
     let files = copies

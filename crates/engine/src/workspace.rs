@@ -96,7 +96,15 @@ impl Workspace {
         limit: Limit,
         reporter: Arc<dyn Reporter>,
     ) -> Result<Self> {
-        let config = Config::load(folder, overrides)?;
+        Self::configured(Config::load(folder, overrides)?, host, limit, reporter)
+    }
+
+    pub(crate) fn configured(
+        config: Config,
+        host: Host,
+        limit: Limit,
+        reporter: Arc<dyn Reporter>,
+    ) -> Result<Self> {
         let place = &config.store;
         if place.must_exist && !Store::exists(&place.path) {
             return Err(Error::project(format!("there is no store at `{}`", place.path.display()))

@@ -70,7 +70,24 @@ pub struct SparkConfig {
 impl Config {
     /// Reads the project that holds `folder`.
     pub fn load(folder: &Path, overrides: &Overrides) -> Result<Self> {
-        let root = require_root(folder)?;
+        let start = canonical(folder)?;
+        let root = root_above(&start).ok_or_else(|| {
+            Error::usage(format!("no `{FILE}` in `{}` or above it", start.display()))
+                .hint("start a project with `tablemill init`, or pick one with `-C DIR`")
+        })?;
+        Self::read(root, overrides)
+    }
+
+    /// For a script, which needs no project: outside one, `folder` serves as an empty one.
+    pub fn load_or_empty(folder: &Path, overrides: &Overrides) -> Result<Self> {
+        let start = canonical(folder)?;
+        match root_above(&start) {
+            Some(root) => Self::read(root, overrides),
+            None => Self::parse(start, String::new(), &Overrides::default()),
+        }
+    }
+
+    fn read(root: PathBuf, overrides: &Overrides) -> Result<Self> {
         let text = if root.join(FILE).exists() { text_file::read(&root, FILE)? } else { String::new() };
         Self::parse(root, text, overrides)
     }
@@ -265,27 +282,21 @@ impl Config {
     }
 }
 
-/// The root of the project that `folder` is in, if it is in one.
-pub fn find_root(folder: &Path) -> Result<Option<PathBuf>> {
-    let start = folder
+fn canonical(folder: &Path) -> Result<PathBuf> {
+    folder
         .canonicalize()
-        .map_err(|error| Error::usage(format!("cannot open `{}`: {error}", folder.display())))?;
+        .map_err(|error| Error::usage(format!("cannot open `{}`: {error}", folder.display())))
+}
+
+/// The root of the project that `start` is in, if it is in one.
+fn root_above(start: &Path) -> Option<PathBuf> {
     let marked = |folder: &&Path| folder.join(FILE).is_file();
     let root = start.ancestors().find(|folder| marked(folder) || crate::dialects::is_project(folder));
     // A dialect's folder may be one part of a larger project.
     let root = root.map(|root| {
         root.ancestors().find(marked).filter(|_| crate::dialects::may_be_nested(root)).unwrap_or(root)
     });
-    let root = root.or_else(|| crate::dialects::holds_projects(&start).then_some(&*start));
-    Ok(root.map(Path::to_owned))
-}
-
-fn require_root(folder: &Path) -> Result<PathBuf> {
-    let start = folder.canonicalize();
-    find_root(folder)?.ok_or_else(|| {
-        Error::usage(format!("no `{FILE}` in `{}` or above it", start.as_deref().unwrap_or(folder).display()))
-            .hint("start a project with `tablemill init`, or pick one with `-C DIR`")
-    })
+    root.or_else(|| crate::dialects::holds_projects(start).then_some(start)).map(Path::to_owned)
 }
 
 /// Tables merge key by key; anything else, a reference to a secret included, is replaced.

@@ -10,7 +10,11 @@ const MAX_BYTES: u64 = 16 << 20;
 
 /// The text of `file`, without a byte order mark, and with `\n` for line endings.
 pub(crate) fn read(root: &Path, file: &str) -> Result<String> {
-    let path = root.join(file);
+    read_at(&root.join(file), file)
+}
+
+/// Like [`read`], for a `path` that messages call `file`.
+pub(crate) fn read_at(path: &Path, file: &str) -> Result<String> {
     let failed = |message: String| Error::project(message).at(&Location::file(file));
     if path.metadata().is_ok_and(|metadata| metadata.len() > MAX_BYTES) {
         return Err(failed("the file is larger than 16 MiB".into()).hint("keep data in data files"));

@@ -10,11 +10,7 @@ use tablemill_project::Config;
 
 /// Replaces this process, so it returns only on failure.
 pub fn python(folder: &Path, overrides: &Overrides, host: &Host, arguments: &[OsString]) -> Result<i32> {
-    // A script needs no project; without one, its folder serves.
-    let root = match tablemill_project::config::find_root(folder)? {
-        Some(_) => Config::load(folder, overrides)?.root,
-        None => folder.canonicalize()?,
-    };
+    let root = Config::load_or_empty(folder, overrides)?.root;
     let mut command = std::process::Command::new(&host.python);
     command
         .args(["-m", "tablemill._python"])

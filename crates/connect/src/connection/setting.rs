@@ -107,7 +107,8 @@ impl Setting {
                 })?
             }
             Setting::File(path) => {
-                fs_err::read_to_string(root.join(path))?.trim_end_matches(['\r', '\n']).to_owned()
+                let text = fs_err::read_to_string(root.join(path))?;
+                text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).to_owned()
             }
         };
         if is_confidential(key) {

@@ -7,8 +7,8 @@ use tablemill_duck::relation::decoded;
 use tablemill_model::sql_text::literal;
 use tablemill_model::text::listed;
 use tablemill_model::{Error, Limit, Load, Location, Result, SourceFile, Strategy, Write};
-use tablemill_read::Reader;
 
+use super::one_file::{self, FileRead};
 use super::{Job, Yielded, source_files};
 use crate::write;
 
@@ -78,12 +78,12 @@ pub(super) fn execute(job: &Job, load: &Load, limit: &Limit) -> Result<Yielded> 
 /// A query for one file's rows; `None` if the file is empty.
 fn rows_of(job: &Job, session: &mut Session, load: &Load, file: &SourceFile) -> Result<Option<String>> {
     let (context, table) = (job.context(), job.builder.step.name());
-    let reader = Reader { table, options: &load.options, scratch: &|ending| context.scratch.path(ending) };
-    let survey = reader.survey(session, file)?;
-    if survey.columns.is_empty() {
+    let path = context.scratch.path(".parquet");
+    let Some(FileRead { schema, rows, .. }) =
+        one_file::read(context, session, table, &load.options, file, &path)?
+    else {
         return Ok(None);
-    }
-    let (schema, path) = (reader.schema(session, &survey.columns)?, context.scratch.path(".parquet"));
+    };
     let unused: Vec<&str> = schema
         .names()
         .filter(|name| !load.columns.iter().any(|used| used.eq_ignore_ascii_case(name)))
@@ -99,8 +99,7 @@ fn rows_of(job: &Job, session: &mut Session, load: &Load, file: &SourceFile) -> 
             &format!("`{}`: not loaded, since the table has no such columns: {}", file.shown, listed(unused)),
         );
     }
-    let part =
-        context.scratch.part(&path, reader.write(session, &survey, &survey.columns, &schema, &path)?)?;
+    let part = context.scratch.part(&path, rows)?;
     source_files::require_unchanged(context, file, session.limit())?;
     let rows = decoded(&schema, &context.scan(&[part]));
     Ok(Some(format!("(select *, {} as {} from ({rows}))", literal(&file.shown), Load::FILE)))

@@ -3,6 +3,7 @@
 pub(crate) mod external;
 mod function;
 mod load;
+pub(crate) mod one_file;
 mod query;
 pub(crate) mod questions;
 mod received;

@@ -7,6 +7,7 @@ use tablemill_model::span::Span;
 use tablemill_model::{Error, Kind, Limit, Result, Shape};
 
 use super::Job;
+use super::one_file::FileToRead;
 use crate::outside::Outside;
 use crate::worker::Handed;
 
@@ -19,6 +20,7 @@ pub(crate) enum Question {
         span: String,
     },
     Fetch(Fetch),
+    Read(Box<FileToRead>),
     Run,
 }
 
@@ -49,6 +51,10 @@ pub(super) fn answer(job: &Job, question: &Question, limit: &Limit) -> Result<Va
                     .of_kind(Kind::Step)
                     .context(format!("cannot read `{}`", asked.locator))),
             }
+        }
+        Question::Read(file) => {
+            let to = context.scratch.path(".parquet");
+            Ok(serde_json::to_value(file.read(context, job.builder.step.name(), &to, limit)?)?)
         }
         Question::Run => {
             let (id, began) = context.run.get().cloned().unwrap_or_default();

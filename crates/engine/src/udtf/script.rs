@@ -15,12 +15,13 @@ use tablemill_model::{
 };
 use tablemill_project::Config;
 use tablemill_project::functions::{Functions, stored_path};
-use tablemill_store::{MAIN, NewCommit, Scratch, Store};
+use tablemill_store::{MAIN, NewCommit, Scratch};
 use tablemill_udtf::RecordBatch;
 use tempfile::TempDir;
 
 use super::arguments::{typed_columns, wired};
 use crate::context::Context;
+use crate::execute::one_file::{FileRead, FileToRead};
 use crate::inspector::Inspector;
 use crate::query::{Prepared, prepare};
 use crate::worker::Pool;
@@ -79,8 +80,12 @@ impl Script {
             }
             None => (folder, overrides.clone()),
         };
-        let Workspace { config, store, host, reporter, .. } =
-            workspace_at(folder, &overrides, host, Limit::default(), reporter)?;
+        let Workspace { config, store, host, reporter, .. } = Workspace::configured(
+            Config::load_or_empty(folder, &overrides)?,
+            host,
+            Limit::default(),
+            reporter,
+        )?;
         let (private, workers, scratch) = (Mutex::default(), Arc::default(), store.private_scratch()?);
         Ok(Self { config, overrides, host, reporter, private, workers, scratch, inside_step })
     }
@@ -92,7 +97,8 @@ impl Script {
     /// Each operation has its own, so that it sees the files as they are, and one Ctrl-C stops only it.
     fn workspace(&self, limit: Limit) -> Result<Workspace> {
         let (host, reporter) = (self.host.clone(), self.reporter.clone());
-        let mut workspace = workspace_at(&self.config.root, &self.overrides, host, limit, reporter)?;
+        let config = Config::load_or_empty(&self.config.root, &self.overrides)?;
+        let mut workspace = Workspace::configured(config, host, limit, reporter)?;
         workspace.shared = Some(Shared {
             workers: self.workers.clone(),
             cache: workspace.store.root().to_owned(),
@@ -176,6 +182,12 @@ impl Script {
             })?;
             Ok(Answer { columns, batches })
         })
+    }
+
+    /// The rows of a data file that is meant for `table`, kept until the script ends.
+    pub fn read_file(&self, table: &TableName, file: &FileToRead, limit: Limit) -> Result<Option<FileRead>> {
+        let workspace = self.workspace(limit)?;
+        file.read(&Context::for_reading(&workspace)?, table, &self.scratch.path(".parquet"), &workspace.limit)
     }
 
     /// Whether `table` is temporary; `None` if there is no such table.
@@ -269,24 +281,6 @@ impl Script {
         };
         if self.inside_step.is_some() { Err(refusal()) } else { Ok(()) }
     }
-}
-
-/// A script needs no project: without one, its store is in `folder`.
-fn workspace_at(
-    folder: &Path,
-    overrides: &Overrides,
-    host: Host,
-    limit: Limit,
-    reporter: Arc<dyn Reporter>,
-) -> Result<Workspace> {
-    if tablemill_project::config::find_root(folder)?.is_some() {
-        return Workspace::open(folder, overrides, host, limit, reporter);
-    }
-    let mut config = Config::default();
-    config.root = folder.canonicalize()?;
-    config.store.path = config.root.join(".tablemill");
-    let store = Store::open(&config.store.path, None)?;
-    Ok(Workspace { config, store, host, limit, reporter, shared: None })
 }
 
 /// A temporary file is otherwise private to its maker, unlike the rest of the store.

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import polars as pl
 
+from tablemill.dialects.tabsdata import reading
 from tablemill.dialects.tabsdata.errors import ApiException, texts
 from tablemill.dialects.tabsdata.frame import TableFrame
 
@@ -161,18 +162,10 @@ class FileSrc(Src, _Files):
         fetched = task.ask({"fetch": {"connection": connection, "path": path, "after": after}})
         if after:
             task.state[key] = fetched["after"]
-        return [self._labelled(self._scan(copy), {"@td.file.path": url}) for _, url, copy in fetched["files"]]
-
-    def _scan(self, path: str) -> pl.LazyFrame:
-        if self.kind == "csv":
-            options = dict(self.csv)
-            options["empty_string_is_null"] = options.pop("missing_is_null", True)
-            return pl.scan_csv(path, glob=False, infer_schema_length=None, **options)
-        if self.kind == "json":
-            return pl.scan_ndjson(path, infer_schema_length=None)
-        if self.kind == "log":
-            return pl.scan_lines(path, name="message", glob=False)
-        return pl.read_avro(path).lazy() if self.kind == "avro" else pl.scan_parquet(path, glob=False)
+        frames = (
+            (reading.scan(task, self.kind, self.csv, url, copy), url) for _, url, copy in fetched["files"]
+        )
+        return [self._labelled(frame, {"@td.file.path": url}) for frame, url in frames]
 
 
 @dataclass(kw_only=True)

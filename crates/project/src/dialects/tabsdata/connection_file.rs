@@ -59,8 +59,7 @@ const CONNECTORS: [(&str, &str, Fields); 8] = [
 ];
 
 pub(crate) fn read(path: &Path, shown: &str) -> Result<Value> {
-    let text = std::fs::read_to_string(path)
-        .map_err(|error| Error::project(format!("cannot read `{shown}`: {error}")))?;
+    let text = crate::text_file::read_at(path, shown)?;
     let settings = match serde_norway::from_str(&text) {
         Ok(document) => settings(&document),
         Err(error) => Err(Error::project(match error.location() {

@@ -1,12 +1,13 @@
 """`COPY INTO` a table, from CSV files on a stage."""
 
 import hashlib
+import json
 import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ..exceptions import SnowparkSQLException
 from .missing import unsupported
-from .names import literal
 from .relation import Relation
 from .stages import exact_path
 from .words import Words, unquoted
@@ -20,7 +21,9 @@ _FORMAT = {
     "SKIP_HEADER": "0",
     "FIELD_DELIMITER": ",",
     "FIELD_OPTIONALLY_ENCLOSED_BY": "NONE",
+    "ENCODING": "UTF8",
 }
+_NAMES = {"quote": "FIELD_OPTIONALLY_ENCLOSED_BY", "encoding": "ENCODING"}
 
 
 def load(session: "Session", words: Words) -> tuple[list[str], list[Any]]:
@@ -48,14 +51,27 @@ def load(session: "Session", words: Words) -> tuple[list[str], list[Any]]:
         name: _mark(name, path) for name, path in files.items() if re.fullmatch(settings["PATTERN"], name)
     }
     reads = {
-        name: _read(files[name], form, len(fields)) for name, mark in marks.items() if mark not in loaded
+        name: _read(session, table, name, files[name], form)
+        for name, mark in marks.items()
+        if mark not in loaded
     }
     if not reads:
         return ["status"], [["Copy executed with 0 files processed."]]
-    counts = {
-        name: session._engine.query(f"select count(*) {read}").rows()[0][0] for name, read in reads.items()
-    }
-    session._tables.save(table, Relation(" union all ".join(reads.values()), fields), "append", lasting=True)
+    queries = []
+    for name, read in reads.items():
+        if read and len(read["schema"]) != len(fields):
+            raise SnowparkSQLException(
+                f"Number of columns in file '{name}' ({len(read['schema'])}) does not match that of the "
+                f"corresponding table ({len(fields)})."
+            )
+        queries += (
+            [f"from read_parquet({exact_path(Path(read['path']))}, hive_partitioning = false)"]
+            if read
+            else []
+        )
+    if queries:
+        session._tables.save(table, Relation(" union all ".join(queries), fields), "append", lasting=True)
+    counts = {name: read["rows"] if read else 0 for name, read in reads.items()}
     history.parent.mkdir(exist_ok=True)
     with history.open("a") as file:
         file.writelines(f"{marks[name]}\n" for name in reads)
@@ -75,12 +91,24 @@ def _mark(name: str, path: Path) -> str:
         return hashlib.file_digest(file, lambda: hashlib.sha256(name.encode())).hexdigest()
 
 
-def _read(path: Path, form: dict[str, str], width: int) -> str:
-    columns = ", ".join(f"'c{at}': 'VARCHAR'" for at in range(width))
-    enclosed = form["FIELD_OPTIONALLY_ENCLOSED_BY"]
-    quote = literal("" if enclosed.upper() == "NONE" else enclosed)
-    return (
-        f"from read_csv({exact_path(path)}, auto_detect = false, header = false, hive_partitioning = false, "
-        f"skip = {int(form['SKIP_HEADER'])}, delim = {literal(form['FIELD_DELIMITER'])}, quote = {quote}, "
-        f"escape = {quote}, nullstr = ['', '\\N'], allow_quoted_nulls = false, columns = {{{columns}}})"
-    )
+def _read(session: "Session", table: str, name: str, path: Path, form: dict[str, str]) -> Any:
+    """The file as Parquet, all text; `None` if it has no rows."""
+    delimiter, quote = form["FIELD_DELIMITER"].replace("\\t", "\t"), form["FIELD_OPTIONALLY_ENCLOSED_BY"]
+    quote = "" if quote.upper() == "NONE" else quote
+    if len(delimiter.encode()) != 1 or len(quote.encode()) > 1:
+        raise unsupported("a delimiter or a quote of more than one byte in `COPY INTO`")
+    options = {
+        "format": "csv",
+        "header": False,
+        "skip": int(form["SKIP_HEADER"]),
+        "delimiter": delimiter,
+        "quote": None if quote == '"' else quote,
+        "encoding": re.sub(r"^(WINDOWS|UTF)(?=\d)", r"\1-", form["ENCODING"].upper()),
+        "nulls": ["\\N"],
+        "all_text": True,
+        "home": {"code": ["FILE_FORMAT", _NAMES]},
+    }
+    with session._engine.script() as script:
+        return json.loads(
+            script.read_file(table, json.dumps({"path": str(path), "shown": name, "options": options}))
+        )
