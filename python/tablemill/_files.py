@@ -64,7 +64,9 @@ class Files:
             raise refusal(
                 f"`{name}` belongs to an input, and cannot be written", "return `tm.Files({name: contents})`"
             )
-        return self.path(name).open(mode, **(options if "b" in mode else {"encoding": "utf-8", **options}))
+        return self.path(name).open(
+            mode, **(options if "b" in mode else {"encoding": "utf-8-sig", **options})
+        )
 
     @cached_property
     def folder(self) -> Path:

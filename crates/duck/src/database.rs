@@ -29,11 +29,13 @@ pub struct Database {
     settings: Settings,
     loaded: OnceLock<Result<ManagedDatabase>>,
     sessions: Arc<Mutex<Vec<Weak<Watched>>>>,
+    /// Holds a link to the project, where DuckDB cannot be given its own path.
+    alias: OnceLock<Result<tempfile::TempDir>>,
 }
 
 impl Database {
     pub fn new(settings: Settings) -> Self {
-        Self { settings, loaded: OnceLock::new(), sessions: Arc::default() }
+        Self { settings, loaded: OnceLock::new(), sessions: Arc::default(), alias: OnceLock::new() }
     }
 
     /// Gives a database that was loaded ahead of time, and never used, the settings of its user.
@@ -41,7 +43,7 @@ impl Database {
         let (spill, memory) = (crate::relation::path_literal(&settings.spill), settings.memory >> 10);
         self.session(&Limit::default())?
             .execute(&format!("set temp_directory = {spill}; set memory_limit = '{memory}KiB'"))?;
-        Ok(Self { settings, ..self })
+        Ok(Self { settings, alias: OnceLock::new(), ..self })
     }
 
     /// A connection whose queries stop when `limit` is reached.
@@ -51,9 +53,23 @@ impl Database {
         let watched = Arc::new((limit.clone(), connection.get_cancel_handle()));
         locked(&self.sessions).push(Arc::downgrade(&watched));
         let mut session = Session::new(connection, watched);
-        let project = crate::relation::path_literal(&self.settings.project);
+        let project = crate::relation::path_literal(&self.search_path()?);
         session.execute(&format!("set errors_as_json = true; set file_search_path = {project}"))?;
         Ok(session)
+    }
+
+    /// DuckDB takes a comma for the end of one path and the start of another.
+    fn search_path(&self) -> Result<PathBuf> {
+        let project = &self.settings.project;
+        if !project.to_string_lossy().contains(',') {
+            return Ok(project.clone());
+        }
+        let alias = self.alias.get_or_init(|| {
+            let folder = tempfile::tempdir()?;
+            std::os::unix::fs::symlink(project, folder.path().join("project"))?;
+            Ok(folder)
+        });
+        Ok(alias.as_ref().map_err(Error::clone)?.path().join("project"))
     }
 
     fn load(&self) -> Result<ManagedDatabase> {

@@ -118,10 +118,15 @@ impl<'a> Files<'a> {
                 Some(slash) => (&self.path[..slash], &self.path[slash + 1..]),
                 None => ("", &*self.path),
             };
-            let pattern = glob::Pattern::new(pattern).map_err(Error::project)?;
+            let (exact, pattern) = (pattern, glob::Pattern::new(pattern).map_err(Error::project)?);
             let options = glob::MatchOptions { require_literal_separator: true, ..glob::MatchOptions::new() };
             let mut found = self.below(folder)?;
-            found.retain(|name, _| pattern.matches_with(name, options));
+            // A file or a folder may really be called `sales [2026]`.
+            let is_exact = |name: &str| std::path::Path::new(name).starts_with(exact);
+            let has_exact = found.keys().any(|name| is_exact(name));
+            found.retain(
+                |name, _| if has_exact { is_exact(name) } else { pattern.matches_with(name, options) },
+            );
             return Ok(found);
         }
         let is_folder = self.path.is_empty() || self.path.ends_with('/');

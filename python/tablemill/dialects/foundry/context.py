@@ -75,4 +75,4 @@ class _Connection:
 
         file = Path(sys._getframe(1).f_code.co_filename).parent / path
         modules.current().code_files.add(modules.shown(str(file.resolve())))
-        return self._own.sql(file.read_text(encoding="utf-8"))
+        return self._own.sql(file.read_text(encoding="utf-8-sig"))

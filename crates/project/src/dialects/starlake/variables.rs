@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use serde_json::Value;
 use tablemill_model::recipe::var_value;
 use tablemill_model::{Error, Fact, Result, Vars};
 
@@ -9,6 +10,8 @@ use super::settings::Yaml;
 use super::{METADATA, YAML};
 use crate::template::{Rendered, Style, Templates};
 use crate::{Config, text_file};
+
+const ROOT_MARK: &str = "/\u{e000}";
 
 const CLOCK: [(&str, &str); 11] = [
     ("sl_date", "%Y%m%d"),
@@ -119,6 +122,21 @@ impl Variables {
             return Ok(Yaml { file: file.to_owned(), ..Yaml::default() });
         }
         let rendered = self.render(file, &text_file::read(&self.root, file)?)?;
-        Ok(Yaml { facts: rendered.facts, ..Yaml::parse(&rendered.text, file, root)? })
+        // The project's path may hold quotes or `#`, which are not meant as YAML.
+        let path = self.root.to_string_lossy();
+        let is_plain = path.chars().all(|letter| letter.is_alphanumeric() || "/_-.".contains(letter));
+        let text = if is_plain { rendered.text } else { rendered.text.replace(&*path, ROOT_MARK) };
+        let mut yaml = Yaml::parse(&text, file, root)?;
+        yaml.values.values_mut().for_each(|value| restore_root(value, &path));
+        Ok(Yaml { facts: rendered.facts, ..yaml })
+    }
+}
+
+fn restore_root(value: &mut Value, path: &str) {
+    match value {
+        Value::String(text) => *text = text.replace(ROOT_MARK, path),
+        Value::Array(items) => items.iter_mut().for_each(|item| restore_root(item, path)),
+        Value::Object(entries) => entries.values_mut().for_each(|entry| restore_root(entry, path)),
+        _ => {}
     }
 }
