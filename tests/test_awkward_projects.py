@@ -149,7 +149,11 @@ NESTED = "[" * 5000 + "]" * 5000
         ("tablemill.toml", f"[vars]\na = {NESTED}", "recursion"),
         ("tablemill.toml", "[vars]\n" + "a." * 5000 + "a = 1", "recursion"),
         ("tablemill.toml", "# comment\n" * 2_000_000, "16 MiB"),
-        ("tablemill.toml", "[vars]\na = \u201cb\u201d", "quotes"),
+        ("tablemill.toml", "[vars]\na = \u201cb\u201d", "curly quotes"),
+        ("tablemill.toml", "[vars]\na =\u00a01", "no-break"),
+        ("tablemill.toml", '[vars]\na = "C:\\data"', "single quotes"),
+        ("metadata/application.sl.yml", "application:\n\tname: a", "not tabs"),
+        ("tables/a/t.sql", "select 1".encode("utf-16-le"), "UTF-8"),
         ("tables/a/t.sql", f"--| checks = {NESTED}\nselect 1", "recursion"),
         ("tables/a/t.sql", f"select {{{{ {NESTED} }}}}", "recursion"),
         ("tables/a/t.sql", "select " + "(" * 50_000 + "1" + ")" * 50_000, "depth"),
@@ -163,7 +167,9 @@ NESTED = "[" * 5000 + "]" * 5000
     ],
     ids=lambda value: ascii(value[:24]),
 )
-def test_a_project_file_past_a_limit_is_refused(project, name, text, cause):
+def test_a_project_file_that_is_mistyped_or_past_a_limit_is_refused_with_its_cause(
+    project, name, text, cause
+):
     project.write(name, text if isinstance(text, bytes) else text.encode())
     message = project.call("plan", code=2).stderr
     assert cause in message and name in message

@@ -20,9 +20,29 @@ pub(crate) fn read_at(path: &Path, file: &str) -> Result<String> {
         return Err(failed("the file is larger than 16 MiB".into()).hint("keep data in data files"));
     }
     let bytes = std::fs::read(path).map_err(|error| failed(format!("cannot read the file: {error}")))?;
-    let text = String::from_utf8(bytes)
-        .map_err(|_| failed("the file is not UTF-8".into()).hint("save it as UTF-8"))?;
+    // UTF-16 is valid UTF-8 where it has only Latin letters, but is full of zeros.
+    let text = String::from_utf8_lossy(&bytes);
+    let invalid = std::str::from_utf8(&bytes).err().map(|error| error.valid_up_to());
+    if let Some(offset) = invalid.or(text.find('\0')) {
+        let cause = if invalid.is_some() { "is not UTF-8" } else { "is not UTF-8, or holds a NUL character" };
+        let error = Error::project(format!("the file {cause}")).hint("save it as UTF-8 text");
+        return Err(error.at(&Location::line(file, line_at(&text, offset))));
+    }
     Ok(text.strip_prefix('\u{feff}').unwrap_or(&text).replace("\r\n", "\n").replace('\r', "\n"))
+}
+
+/// For a syntax error in `line`: what is there, or just above, that an editor hardly shows.
+pub(crate) fn hidden_cause(text: &str, line: Option<usize>) -> Option<&'static str> {
+    let near: Vec<_> = text.lines().take(line?).skip(line?.saturating_sub(2)).collect();
+    near.iter().rev().find_map(|line| match line {
+        _ if line.contains(['\u{a0}', '\u{200b}', '\u{202f}', '\u{3000}']) => {
+            Some("there is a no-break or invisible space here; type a plain one")
+        }
+        _ if line.contains(['“', '”', '‘', '’']) => {
+            Some("there are curly quotes here; type straight ones")
+        }
+        _ => None,
+    })
 }
 
 /// `text` has the lines of `file`, though not all of their content.
@@ -30,7 +50,10 @@ pub(crate) fn parse_toml(text: &str, file: &str) -> Result<Map<String, Value>> {
     let table: toml::Table = toml::from_str(text).map_err(|error| {
         let line = error.span().map(|span| line_at(text.trim_end(), span.start));
         Error::project(format!("invalid TOML: {}", error.message().trim()))
-            .hint("write `key = value`, with texts in quotes and lists in brackets")
+            .hint(hidden_cause(text, line).unwrap_or(match error.message().contains("escape") {
+                true => "put a text with backslashes, such as a Windows path, in single quotes",
+                false => "write `key = value`, with texts in quotes and lists in brackets",
+            }))
             .at(&Location { file: file.to_owned(), line })
     })?;
     Ok(to_json(table))

@@ -17,10 +17,14 @@ impl Yaml {
         let failed = |error: serde_norway::Error| {
             let location =
                 Location { file: file.to_owned(), line: error.location().map(|place| place.line()) };
+            let line = location.line.and_then(|line| text.lines().nth(line.saturating_sub(1)));
+            let has_tab = line.is_some_and(|line| line.trim_start_matches(' ').starts_with('\t'));
             Error::project(format!(
                 "invalid YAML: {}",
                 error.to_string().split(" at line ").next().unwrap_or_default()
             ))
+            .or_hint(has_tab.then_some("indent with spaces, not tabs"))
+            .or_hint(crate::text_file::hidden_cause(text, location.line))
             .at(&location)
         };
         let mut document: serde_norway::Value = serde_norway::from_str(text).map_err(failed)?;
