@@ -39,6 +39,25 @@ pub(crate) fn copy(from: &mut dyn Read, to: &Path, limit: &Limit) -> Result<()> 
     Ok(())
 }
 
+/// The position, from `at`, of the first of `wanted`; or else the end. For short spans it beats `memchr`.
+#[inline]
+pub(crate) fn find_any<const N: usize>(bytes: &[u8], mut at: usize, wanted: [u8; N]) -> usize {
+    const ONES: u64 = u64::from_le_bytes([1; 8]);
+    while let Some(word) = bytes[at..].first_chunk().map(|word| u64::from_le_bytes(*word)) {
+        let mut found = 0;
+        for byte in wanted {
+            // Sets the high bit of the first byte that equals `byte`, and none below it.
+            let differences = word ^ (ONES * u64::from(byte));
+            found |= differences.wrapping_sub(ONES) & !differences & (ONES << 7);
+        }
+        if found != 0 {
+            return at + found.trailing_zeros() as usize / 8;
+        }
+        at += 8;
+    }
+    at + bytes[at..].iter().take_while(|byte| !wanted.contains(byte)).count()
+}
+
 pub(crate) fn unreadable(error: io::Error) -> Error {
     let damaged = matches!(error.kind(), io::ErrorKind::UnexpectedEof | io::ErrorKind::InvalidInput);
     Error::step(format!("cannot read the file: {error}"))

@@ -66,9 +66,15 @@ impl Columns {
         (self.0.get_index(position).is_some_and(|(known, _)| known == name), &mut self.0[position])
     }
 
+    /// The evidence at `position`, if that is of `name`.
+    #[inline]
+    pub(crate) fn at(&mut self, position: usize, name: &str) -> Option<&mut Evidence> {
+        self.0.get_index_mut(position).filter(|(known, _)| *known == name).map(|(_, evidence)| evidence)
+    }
+
     /// Like [`Columns::spelled_entry`], and quicker if `name` is at the position that is `expected`.
     pub(crate) fn expected_entry(&mut self, name: &str, expected: usize) -> (bool, &mut Evidence) {
-        match self.0.get_index(expected).is_some_and(|(known, _)| known == name) {
+        match self.at(expected, name).is_some() {
             true => (true, &mut self.0[expected]),
             false => self.spelled_entry(name),
         }
@@ -151,6 +157,7 @@ impl Columns {
 
 impl Evidence {
     /// The scalars so far, or `None` if there has been a list or an object.
+    #[inline]
     pub(crate) fn scalars(&mut self) -> Option<&mut Scalars> {
         match self {
             Evidence::Nothing => *self = Evidence::Scalars(Scalars::open()),
@@ -292,5 +299,30 @@ impl Evidence {
             }
             _ => format!("{value}::varchar"),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A source's state holds both, and its types carry over only while they can be read and matched.
+    #[test]
+    fn the_state_of_the_first_release_still_counts() {
+        let numbers = r#"{"whole_digits":1,"scale":3,"fractional":true,"grouped":false,"beyond_int64":false,
+            "beyond_float":false,"beyond_decimal":false}"#;
+        let columns = format!(
+            r#"{{"n":{{"scalars":{{"boolean":false,"time":false,"point":{numbers},"comma":null,"day_first":null,
+            "month_first":null,"formatted":null,"blanks":false}}}}}}"#
+        );
+        let columns: Columns = serde_json::from_str(&columns).unwrap();
+        assert_eq!(columns.find("n").unwrap().1.kind(), Type::Float64);
+        assert_eq!(
+            serde_json::to_string(&ReadOptions::default()).unwrap(),
+            concat!(
+                r#"{"format":null,"delimiter":null,"header":null,"skip":null,"encoding":null,"decimal":null,"#,
+                r#""date_format":null,"timestamp_format":null,"nulls":[],"types":{}}"#
+            )
+        );
     }
 }

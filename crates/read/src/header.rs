@@ -54,7 +54,8 @@ impl Header {
                     format!("the header seems to be further down, in {} {}", origin.unit(), later.first_line)
                 }
             };
-            return refuse(&message, reader.settle(&format!("skip = {}", later.first_line - 1)));
+            let [lower, upper] = [later, row].map(|row| format!("skip = {}", row.first_line - 1));
+            return refuse(&message, reader.settle_either(&lower, &upper));
         }
         let last_line = match (below.first(), options.units) {
             _ if !is_named => row.first_line - 1,
@@ -123,14 +124,13 @@ fn starts_like_data(row: &Row, next: Option<&Row>) -> bool {
         && next.is_some_and(|next| next.typed().eq(row.typed()))
 }
 
-/// A row of text above typed values, where `first` and all between them leave half of the columns unnamed.
+/// A row of only text, where `first` and all between them leave half of the columns unnamed.
 fn later_header<'a>(first: &Row, below: &'a [Row]) -> Option<&'a Row> {
     let mut named = first.filled().count();
-    for pair in below.windows(2).take(MAX_TITLE_ROWS) {
-        let width = pair[0].filled().count();
+    for row in below.iter().take(MAX_TITLE_ROWS) {
+        let width = row.filled().count();
         if 2 * named <= width + 1 && named + 1 < width {
-            let is_header = !pair[0].typed().any(|typed| typed) && pair[1].typed().any(|typed| typed);
-            return is_header.then_some(&pair[0]);
+            return (!row.typed().any(|typed| typed)).then_some(row);
         }
         named = named.max(width);
     }

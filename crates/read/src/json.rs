@@ -52,8 +52,13 @@ fn survey_lines<'a>(reader: &Reader<'a>, limit: &'a Limit, path: &Path) -> Resul
     let work = |block: &[u8]| {
         let mut surveyor = Surveyor::new(reader.options, limit);
         for line in std::str::from_utf8(block).ok()?.lines().filter(|line| !line.trim_ascii().is_empty()) {
-            let mut json = serde_json::Deserializer::from_str(line);
-            Record::<&RawValue>::new(&mut surveyor).deserialize(&mut json).and_then(|()| json.end()).ok()?;
+            if surveyor.see_flat(line).is_none() {
+                let mut json = serde_json::Deserializer::from_str(line);
+                Record::<&RawValue>::new(&mut surveyor)
+                    .deserialize(&mut json)
+                    .and_then(|()| json.end())
+                    .ok()?;
+            }
             surveyor.longest = surveyor.longest.max(line.len());
         }
         Some(surveyor)
@@ -104,6 +109,14 @@ fn malformed(reader: &Reader, file: &SourceFile, error: &serde_json::Error) -> E
         }
     };
     failure.at(&Location::line(&file.shown, error.line().max(1)))
+}
+
+/// The survey has ruled out every cause of DuckDB's transform error but one.
+pub(crate) fn explained(error: Error) -> Error {
+    let Some(rest) = error.message.strip_prefix("JSON transform error in file ") else { return error };
+    let first_line = rest.lines().next().unwrap_or_default();
+    let found = first_line.split_once("\", ").map_or(first_line, |(_, found)| found);
+    Error::step(format!("cannot read the record {found}")).hint("look for a key that one object has twice")
 }
 
 impl Records {

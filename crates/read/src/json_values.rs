@@ -10,6 +10,7 @@ use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 use tablemill_model::{Limit, ReadOptions};
 
+use crate::bytes::find_any;
 use crate::evidence::MAX_FIELDS;
 use crate::number::Numbers;
 use crate::{Columns, Evidence, MAX_COLUMNS};
@@ -49,6 +50,41 @@ impl<'a> Surveyor<'a> {
     pub fn new(options: &'a ReadOptions, limit: &'a Limit) -> Self {
         let (columns, long_fractions) = Default::default();
         Self { options, limit, columns, longest: 0, long_fractions, saw_long_fraction: false }
+    }
+
+    /// The common line, quickly: a flat object without escapes. For any other it gives `None`, perhaps having
+    /// seen some values; to see them again does no harm.
+    pub fn see_flat(&mut self, line: &str) -> Option<()> {
+        let bytes = line.as_bytes();
+        let after = |at: usize, mark: u8| {
+            (bytes.get(at) == Some(&mark)).then(|| at + 1 + usize::from(bytes.get(at + 1) == Some(&b' ')))
+        };
+        let string_end = |at: usize| {
+            let end = find_any(bytes, (bytes.get(at) == Some(&b'"')).then_some(at + 1)?, *b"\"\\\t");
+            (bytes.get(end) == Some(&b'"')).then_some(end + 1)
+        };
+        let mut at = after(0, b'{')?;
+        for position in 0.. {
+            let key_end = string_end(at)?;
+            let evidence = self.columns.at(position, &line[at + 1..key_end - 1])?;
+            let start = after(key_end, b':')?;
+            let string = string_end(start);
+            at = string.unwrap_or_else(|| find_any(bytes, start, *b",}"));
+            match &line[start..at] {
+                "null" => {}
+                "true" | "false" => evidence.scalars()?.see_boolean(),
+                _ if string.is_some() => {
+                    evidence.scalars()?.see_string(&line[start + 1..at - 1], self.options)
+                }
+                number => {
+                    let numbers = Numbers::parse_plain(number)?;
+                    evidence.scalars()?.see_number(Some(numbers));
+                }
+            }
+            let Some(next) = after(at, b',') else { break };
+            at = next;
+        }
+        (&line[at..] == "}").then_some(())
     }
 
     fn see(&mut self, evidence: &mut Evidence, raw: &str, depth: usize) -> Result<(), String> {

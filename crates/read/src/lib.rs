@@ -171,7 +171,8 @@ impl Reader<'_> {
             }
         });
         let written = session.write_stored(&format!("select {list} from {rows}"), path);
-        match (written.map_err(|failure| failure.error.at(&survey.location))?, &survey.rows) {
+        match (written.map_err(|failure| json::explained(failure.error).at(&survey.location))?, &survey.rows)
+        {
             (written, Rows::Texts(_, seen)) if written != *seen => {
                 let error = Error::step(format!("the file had {seen} rows, and then {written}"));
                 Err(error.hint("run again once it is complete").at(&survey.location))

@@ -19,7 +19,7 @@ pub(crate) struct Moments {
     pub nanos: bool,
     zoned: bool,
     pub unzoned: bool,
-    /// Whether any lies outside the years that 64 bits of nanoseconds reach.
+    /// Whether any lies outside the [`NEAR`] years.
     far: bool,
     /// Whether any has the name of its month.
     named: bool,
@@ -30,6 +30,8 @@ pub(crate) struct Moments {
     separator: Option<char>,
 }
 
+/// The years that 64 bits of nanoseconds reach.
+const NEAR: std::ops::Range<u32> = 1678..2262;
 const MONTHS: [&str; 12] = [
     "JANUARY",
     "FEBRUARY",
@@ -46,7 +48,40 @@ const MONTHS: [&str; 12] = [
 ];
 
 impl Moments {
+    /// The common case, quickly: `2026-03-04`, or `2026-03-04 10:00:00` with at most six decimals and a `Z`.
     #[inline]
+    pub fn parse_plain(text: &str) -> Option<Self> {
+        let pair = |at: usize| match text.as_bytes().get(at..at + 2)? {
+            [tens @ b'0'..=b'9', ones @ b'0'..=b'9'] => Some((tens - b'0') * 10 + (ones - b'0')),
+            _ => None,
+        };
+        let year = i16::from(pair(0)?) * 100 + i16::from(pair(2)?);
+        let (timed, zoned) = match text.as_bytes() {
+            [_, _, _, _, b'-', _, _, b'-', _, _] => (false, false),
+            [_, _, _, _, b'-', _, _, b'-', _, _, b' ' | b'T', _, _, b':', _, _, b':', _, _, rest @ ..] => {
+                let fraction = rest.strip_suffix(b"Z").unwrap_or(rest);
+                let is_micros =
+                    |digits: &[u8]| (1..=6).contains(&digits.len()) && digits.iter().all(u8::is_ascii_digit);
+                let is_clock = pair(11)? < 24 && pair(14)? < 60 && pair(17)? < 60;
+                (is_clock && (fraction.is_empty() || fraction.strip_prefix(b".").is_some_and(is_micros)))
+                    .then_some(())?;
+                (true, fraction.len() < rest.len())
+            }
+            _ => return None,
+        };
+        // The last days of a month need the calendar.
+        let (month, day) = (pair(5)?, pair(8)?);
+        let is_date = (1..=12).contains(&month) && (1..=28).contains(&day)
+            || jiff::civil::Date::new(year, month as i8, day as i8).is_ok();
+        (is_date && NEAR.contains(&(year as u32))).then_some(Self {
+            timed,
+            zoned,
+            unzoned: !zoned,
+            seconds: timed,
+            ..Self::default()
+        })
+    }
+
     pub fn parse(text: &str, order: Order) -> Option<Self> {
         let (mut cursor, mut found) = (Cursor(text.as_bytes()), Self::default());
         let (year, month, day) = found.read_date(&mut cursor, order)?;
@@ -57,7 +92,7 @@ impl Moments {
         if zoned {
             cursor.offset()?;
         }
-        let (nanos, seconds, far) = (clock.nanos, clock.has_seconds, !(1678..2262).contains(&year));
+        let (nanos, seconds, far) = (clock.nanos, clock.has_seconds, !NEAR.contains(&year));
         cursor.0.is_empty().then_some(Self { timed, nanos, zoned, unzoned: !zoned, far, seconds, ..found })
     }
 
@@ -255,5 +290,26 @@ impl Cursor<'_> {
             }
         }
         Some(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_quick_way_agrees_with_the_full_one() {
+        let (mut random, mut agreed) = (fastrand::Rng::with_seed(1), 0);
+        for sample in ["2024-02-29", "2026-12-31 23:59:59", "1999-01-01T00:00:00.123456Z"].repeat(3000) {
+            let mut bytes = sample.as_bytes().to_vec();
+            let at = random.usize(..bytes.len());
+            bytes[at] = random.choice(*b"0123456789-: TZ.").unwrap();
+            let text = String::from_utf8(bytes).unwrap();
+            if let Some(quick) = Moments::parse_plain(&text) {
+                assert_eq!(Some(quick), Moments::parse(&text, Order::DayFirst), "{text}");
+                agreed += 1;
+            }
+        }
+        assert!(agreed > 1000);
     }
 }

@@ -1,12 +1,15 @@
 //! The readings that hold for every value of a column, and the SQL for the one that wins.
 
+mod doubt;
+
 use serde::{Deserialize, Serialize};
 use tablemill_model::sql_text::literal;
-use tablemill_model::text::{joined, listed};
+use tablemill_model::text::joined;
 use tablemill_model::{ReadOptions, Type};
 
 use crate::moment::{Moments, Order, is_time, with_meridiem};
 use crate::number::Numbers;
+pub(crate) use doubt::Doubt;
 
 /// Words that often stand for a missing value. Evidence is stored with their positions, so add only at the end.
 const MARKERS: [&str; 19] = [
@@ -50,12 +53,6 @@ enum Reading {
     Number(char),
     Moment(Order),
     Formatted,
-}
-
-/// Why a column stays text though it may not be, and the lines of `[sources]` that would each settle it.
-pub(crate) struct Doubt {
-    pub reason: String,
-    pub lines: Vec<String>,
 }
 
 fn both<T>(a: Option<T>, b: impl FnOnce() -> Option<T>, merge: fn(T, T) -> T) -> Option<T> {
@@ -139,7 +136,9 @@ impl Scalars {
     /// For a value that its file marks as text, which may still be a date or a time.
     pub(crate) fn see_string(&mut self, text: &str, options: &ReadOptions) {
         (self.boolean, self.point, self.comma) = (false, None, None);
-        self.see(text, options);
+        if !self.is_text() {
+            self.see(text, options);
+        }
     }
 
     /// For a field of a delimited file, in which `nulls` can name a marker.
@@ -178,10 +177,7 @@ impl Scalars {
                 month_first: Some(month_first),
                 ..
             } => {
-                let is_plain = |found: &Moments| !found.year_last && !text.ends_with(['M', 'm']);
-                let Some(found) = Moments::parse(text, Order::DayFirst).filter(is_plain) else {
-                    return false;
-                };
+                let Some(found) = Moments::parse_plain(text) else { return false };
                 (*day_first, *month_first) = (day_first.merge(found), month_first.merge(found));
                 true
             }
@@ -229,93 +225,10 @@ impl Scalars {
         }
     }
 
-    /// Lets one column of `2,5` show that `1,234` in another is a fraction, and `1.234` a whole number.
-    /// `delimiter` is `None` for a sheet, whose texts need not follow its numbers.
-    pub(crate) fn settle_decimal_mark(columns: &mut [Option<Self>], delimiter: Option<u8>) {
-        let proves = |mark| columns.iter().flatten().any(|column| column.proven_mark() == Some(mark));
-        let allows_comma = delimiter.is_some_and(|delimiter| delimiter != b',');
-        let has_commas = proves(',');
-        let proven = match (proves('.') && delimiter.is_some(), has_commas) {
-            (true, false) => Some('.'),
-            (false, true) if allows_comma => Some(','),
-            _ => None,
-        };
-        for column in columns.iter_mut().flatten() {
-            column.doubts_comma = !allows_comma && column.proven_mark() == Some(',');
-            // Semicolons are what a spreadsheet writes where the comma marks decimals.
-            column.doubts_point = delimiter == Some(b';') || has_commas;
-            if let (Some(point), Some(comma)) = (column.point, column.comma)
-                && point != comma
-            {
-                match proven.or((!allows_comma && !has_commas && !point.grouped).then_some('.')) {
-                    Some('.') => column.comma = None,
-                    Some(_) => column.point = None,
-                    None => {}
-                }
-            }
-        }
-    }
-
-    /// The decimal mark that this column proves its file to use.
-    fn proven_mark(&self) -> Option<char> {
-        match (self.point, self.comma) {
-            (Some(numbers), None) if numbers.fractional => Some('.'),
-            (None, Some(numbers)) if numbers.fractional => Some(','),
-            _ => None,
-        }
-    }
-
     /// Whether the values behind `earlier` mean here what they meant there, if the type is the same.
     pub(crate) fn reads_like(&self, earlier: &Self) -> bool {
         let mark = |scalars: &Self| scalars.reading().map(|(reading, _)| reading);
         !earlier.is_number_like() || earlier.point == earlier.comma || mark(self) == mark(earlier)
-    }
-
-    pub(crate) fn doubt(&self, column: &str) -> Option<Doubt> {
-        let doubt = |reason: &str, lines: &[&str]| {
-            Some(Doubt {
-                reason: reason.to_owned(),
-                lines: lines.iter().map(|line| (*line).to_owned()).collect(),
-            })
-        };
-        let (reading, _) = self.reading()?;
-        if self.markers != 0 {
-            let seen = MARKERS
-                .iter()
-                .zip(0..)
-                .filter(|(_, bit)| self.markers & (1 << bit) != 0)
-                .map(|(marker, _)| marker);
-            let line =
-                format!("nulls = [{}]", joined(seen.clone().map(|marker| format!("{marker:?}")), ", "));
-            return doubt(&format!("it also holds {}", listed(seen)), &[&line]);
-        }
-        let marks = ["decimal = \",\"", "decimal = \".\""];
-        match (reading, self.point, self.comma, self.day_first, self.month_first) {
-            (Reading::Number(_), Some(point), Some(comma), ..) if point.grouped && comma.fractional => {
-                doubt("its commas may mark decimals or thousands", &marks)
-            }
-            (Reading::Number(_), Some(point), Some(comma), ..)
-                if self.doubts_point && point.fractional && comma.grouped =>
-            {
-                doubt("its points may mark decimals or thousands", &marks)
-            }
-            (Reading::Number(','), ..) if self.doubts_comma => {
-                doubt("its commas may mark decimals or lists", &marks[..1])
-            }
-            (Reading::Number(mark), ..) if self.numbers(mark).may_be_codes() => {
-                let key = serde_json::Value::from(column);
-                doubt("its values may be amounts or codes", &[&format!("types = {{ {key} = \"bigint\" }}")])
-            }
-            (Reading::Moment(_), .., Some(moments), Some(_)) if moments.year_last => {
-                let [day, month] =
-                    [Order::DayFirst, Order::MonthFirst].map(|order| moments.option(order, self.meridiem));
-                doubt("no value tells the day from the month", &[&day, &month])
-            }
-            (Reading::Moment(order), ..) if self.moments(order).short_year => {
-                doubt("its years have two digits", &[&self.moments(order).option(order, self.meridiem)])
-            }
-            _ => None,
-        }
     }
 
     fn numbers(&self, mark: char) -> Numbers {

@@ -88,7 +88,11 @@ impl Regular {
                     at = (bytes.get(at) == Some(&self.delimiter)).then_some(at + 1)?;
                 }
                 let is_quoted = bytes.get(at) == Some(&b'"');
-                let end = if is_quoted { closing_quote(bytes, at + 1)? } else { self.field_end(bytes, at) };
+                let end = if is_quoted {
+                    closing_quote(bytes, at + 1)?
+                } else {
+                    bytes::find_any(bytes, at, [self.delimiter, b'"', b'\n', b'\r'])
+                };
                 let cell = &text[at + usize::from(is_quoted)..end];
                 at = end + usize::from(is_quoted);
                 if is_quoted {
@@ -117,24 +121,6 @@ impl Regular {
             }
         }
         Some(Scan { last_row: text[last_row].to_owned(), ..scan })
-    }
-
-    /// The position of the next delimiter, quote or line break. Looks at eight bytes at a time.
-    fn field_end(&self, bytes: &[u8], mut at: usize) -> usize {
-        const ONES: u64 = u64::from_le_bytes([1; 8]);
-        let (delimiter, quote, feed, carriage) = (self.delimiter, b'"', b'\n', b'\r');
-        while let Some(word) = bytes[at..].first_chunk().map(|word| u64::from_le_bytes(*word)) {
-            // The high bit of the first byte that equals `byte` is set, and none below it.
-            let find = |byte: u8| {
-                let differences = word ^ (ONES * u64::from(byte));
-                differences.wrapping_sub(ONES) & !differences
-            };
-            match (find(delimiter) | find(quote) | find(feed) | find(carriage)) & (ONES << 7) {
-                0 => at += 8,
-                found => return at + found.trailing_zeros() as usize / 8,
-            }
-        }
-        at + bytes[at..].iter().take_while(|byte| ![delimiter, quote, feed, carriage].contains(byte)).count()
     }
 
     /// `delimiter` is that of the user's own file, which hints at its decimal mark.

@@ -98,7 +98,10 @@ impl<'a> Tidy<'a> {
                 miscounted().hint("the file may be cut off; an empty field still needs its delimiter")
             }
             None if row.width() > width && row.used_width() > width => {
-                miscounted().hint("put quotes around values that hold the delimiter")
+                let quote = "put quotes around values that hold the delimiter";
+                let skip = self.reader.place(&format!("skip = {}", row.first_line - 1));
+                let may_be_header = self.reader.options.header.is_none() && !row.typed().any(|typed| typed);
+                miscounted().hint(if may_be_header { format!("{quote}; or, if this is the header, put {skip}") } else { quote.to_owned() })
             }
             None => return None,
         })
