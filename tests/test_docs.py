@@ -3,7 +3,7 @@
 | A block of | Is |
 |---|---|
 | `sh` | run, a command at a time. Those that name `examples/` run in a copy of that folder's parent |
-| `sql`, `r`, `python` with steps | saved under `tables/` and built. A first line such as `# tables/a/b.py` says where |
+| `sql`, `r`, `python` with steps | saved and built. A first line like `# tables/a/b.py` says where |
 | other `python` | run with `tablemill python`, beside the project, which is called `shop` |
 | `toml` | validated as a `tablemill.toml`, without reaching the systems that it names |
 | `json` | parsed |

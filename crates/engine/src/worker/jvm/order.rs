@@ -16,8 +16,8 @@ const INCIDENTAL: [&str; 10] =
 const INCIDENTAL_PREFIXES: [&str; 6] =
     ["TERM_", "ITERM_", "GNOME_TERMINAL_", "KMP_", "TABLEMILL_SPARK", "TABLEMILL_TEMP"];
 /// Settings and variables that list files and folders which a JVM reads only once.
-const CODE_SETTINGS: [&str; 3] =
-    ["spark.jars", "spark.driver.extraClassPath", "spark.driver.extraLibraryPath"];
+const CODE_SETTINGS: [&str; 4] =
+    ["spark.jars", "spark.submit.pyFiles", "spark.driver.extraClassPath", "spark.driver.extraLibraryPath"];
 const CODE_VARIABLES: [&str; 4] = ["CLASSPATH", "SPARK_DIST_CLASSPATH", "SPARK_CONF_DIR", "HADOOP_CONF_DIR"];
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -68,7 +68,7 @@ impl Order {
         !self.idle.is_zero()
             && self.setting("spark.master").starts_with("local")
             && self.setting("spark.sql.catalogImplementation") != "hive"
-            && !self.setting("spark.jars").split(',').any(is_remote)
+            && !CODE_SETTINGS.iter().flat_map(|key| self.setting(key).split(',')).any(is_remote)
             && !["SNAPSHOT", "latest.", "+", "[", "("].iter().any(|moving| packages.contains(moving))
     }
 
@@ -93,9 +93,14 @@ impl Order {
                 .map(|entry| entry.into_path())
         });
 
-        let options =
-            [self.setting("spark.driver.extraJavaOptions"), &variable("PYSPARK_SUBMIT_ARGS")].join(" ");
-        let mentioned = options.split([' ', ',', ':', '=']).map(located);
+        // Jars may also be named in passing.
+        let defaults =
+            [Path::new(&variable("SPARK_HOME")).join("conf"), located(&variable("SPARK_CONF_DIR"))].map(
+                |folder| std::fs::read_to_string(folder.join("spark-defaults.conf")).unwrap_or_default(),
+            );
+        let options = [self.setting("spark.driver.extraJavaOptions").into(), variable("PYSPARK_SUBMIT_ARGS")];
+        let options = [defaults, options].concat().join(" ");
+        let mentioned = options.split([' ', '\t', '\n', ',', ':', '=']).map(located);
         let programs = std::env::split_paths(&variable("PATH")).collect::<Vec<_>>();
         let java = programs.into_iter().chain([Path::new(&variable("JAVA_HOME")).join("bin")]);
         let single = mentioned.chain(java.map(|folder| folder.join("java"))).filter(|path| path.is_file());
