@@ -2,12 +2,17 @@
 
 import code
 import os
+import platform
 import runpy
 import sys
 import traceback
 from types import ModuleType
 
 from tablemill import dialects
+
+_USAGE = """Run Python in the project, with the dialects importable
+
+Usage: tablemill [OPTIONS] python [SCRIPT | -m MODULE | -c CODE | -] [ARGUMENTS]..."""
 
 
 def main() -> None:
@@ -26,6 +31,10 @@ def main() -> None:
             code.interact()
         elif first in ("", "-"):
             _run(sys.stdin.read(), "<stdin>")
+        elif first in ("-h", "--help"):
+            print(_USAGE)
+        elif first in ("-V", "--version"):
+            print("Python", platform.python_version())
         elif first.startswith("-"):
             _refuse("give a script, `-m MODULE` or `-c CODE`, and then its arguments")
         elif not os.path.exists(first):

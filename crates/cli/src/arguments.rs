@@ -76,6 +76,7 @@ pub enum Command {
     },
     /// Describe one table: its step, columns, versions and first rows
     Show {
+        /// A table, or one version of it, such as `sales.daily@HEAD~1`
         table: String,
         /// How many rows to show
         #[arg(long, short = 'n', default_value_t = 10)]

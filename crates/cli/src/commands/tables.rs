@@ -3,6 +3,7 @@
 use tablemill_engine::{TableDetail, TableSummary};
 use tablemill_model::text::{counted, grouped, joined};
 use tablemill_model::{Result, Shape, TableName};
+use tablemill_store::MAIN;
 
 use super::{Call, plain};
 use crate::diagnostic::{Level, render};
@@ -29,7 +30,15 @@ pub fn ls(call: &Call, all: bool, at: Option<&str>) -> Result<()> {
 }
 
 pub fn show(call: &Call, table: &str, rows: u64, at: Option<&str>) -> Result<()> {
-    call.report(&call.workspace.table(&TableName::new(table), at, rows)?, |table| {
+    let workspace = call.workspace;
+    // A Foundry path may have an `@` of its own.
+    let detail = workspace.table(&TableName::new(table), at, rows).or_else(|unknown| {
+        let (table, version) = table.rsplit_once('@').ok_or(unknown)?;
+        let table = TableName::new(table);
+        let commit = workspace.snapshot_of(&table, version, at.unwrap_or(MAIN))?.commit;
+        workspace.table(&table, commit.as_deref(), rows)
+    });
+    call.report(&detail?, |table| {
         let mut sections = vec![facts(table)];
         sections.extend(
             table
