@@ -241,7 +241,8 @@ def test_a_setting_that_the_jvm_refuses_is_reported(project):
     assert "-Xmxlots" in shown and "Spark's JVM did not start" in shown
 
 
-def test_workers_leave_no_temporary_files(project, temporary):
+def test_workers_leave_no_temporary_files(project, temporary, tmp_path):
+    project.root = project.root.rename(tmp_path / "one, two")
     project.write("tablemill.toml", "[spark]\nidle = 0")
     project.write("tables/raw/t.csv", "n\n1\n")
     steps = {"plain": '"raw.t"', "sparkr": '{ table = "raw.t", as = "spark" }'}
@@ -251,3 +252,5 @@ def test_workers_leave_no_temporary_files(project, temporary):
     jvm = jvm_of_a_run(project)
     wait_until(lambda: not is_running(jvm) and not list(temporary.iterdir()))
     assert not list(Path("/tmp").glob(f"hsperfdata_*/{jvm}"))
+    assert {path.name for path in tmp_path.iterdir()} == {"one, two", "tmp"}
+    assert {path.name for path in project.root.iterdir()} == {".tablemill", "tablemill.toml", "tables"}

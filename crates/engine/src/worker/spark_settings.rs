@@ -59,8 +59,11 @@ pub(super) fn spark_settings(context: &Context, serial: u64) -> Result<Value> {
     // These belong to the run, and not to its JVM.
     let folders = [("spark.sql.warehouse.dir", "warehouse"), ("spark.local.dir", "spark")];
     for (key, name) in folders.into_iter().filter(|_| given.remote.is_none()) {
-        let folder = context.worker_files.join(format!("{name}-{serial}"));
-        conf.entry(key.to_owned()).or_insert_with(|| folder.to_string_lossy().into_owned());
+        let folder = context.worker_files.join(format!("{name}-{serial}")).to_string_lossy().into_owned();
+        // Spark would take a comma for the start of another folder. Left alone, it uses its temporary one.
+        if key != "spark.local.dir" || !folder.contains(',') {
+            conf.entry(key.to_owned()).or_insert(folder);
+        }
     }
     // A cluster must be able to read and write the probe folder, which is in the store, or else `store`.
     let (probe, store) =
