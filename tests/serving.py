@@ -3,11 +3,22 @@
 import contextlib
 import http.client
 import json
+import re
 import sqlite3
 import subprocess
 from urllib.parse import urlsplit
 
-from support import BIN, environment, wait_until
+from jsonschema import Draft202012Validator
+from support import BIN, CHECKOUT, environment, wait_until
+
+
+def check_answer(answer, is_operation):
+    """Holds an answer to what docs/openapi.json says of the operation."""
+    document = json.loads((CHECKOUT / "docs/openapi.json").read_text())
+    routes = [(path, *route) for path, methods in document["paths"].items() for route in methods.items()]
+    [route] = [route for path, method, route in routes if is_operation(path, method, route["operationId"])]
+    schema = route["responses"]["200"]["content"]["application/json"]["schema"]
+    Draft202012Validator(schema | {"components": document["components"]}).validate(answer)
 
 
 class Server:
@@ -52,7 +63,13 @@ class Server:
         with self.open(method, path, body, headers) as response:
             answer = json.load(response)
             assert response.status == status, answer
-            return answer
+        if status == 200:
+            asked = f"{method.lower()} /api{urlsplit(path).path}"
+            check_answer(
+                answer,
+                lambda path, method, _: re.fullmatch(re.sub("{.*?}", "[^/]+", f"{method} {path}"), asked),
+            )
+        return answer
 
     def get(self, path, **options):
         return self.call("GET", path, **options)
@@ -103,6 +120,8 @@ class Assistant:
         result = self._portal.call(self._client.call_tool, tool, arguments)
         self.heard += result.model_dump_json()
         assert result.is_error == fails, result.structured_content
+        if not fails:
+            check_answer(result.structured_content, lambda _path, _method, name: name == tool)
         return result.structured_content
 
     def refusal(self, tool, **arguments):

@@ -180,9 +180,20 @@ def test_a_steps_plots_and_log(server):
     assert "not a workbook node" in refusal["errors"][0]["message"]
 
 
+def test_the_graph_the_plan_and_the_progress_agree_with_a_run(server):
+    report = server.post("/runs", tables=["s.none"], force=True, wait=True)
+    assert [step["status"] for step in report["steps"]] == ["unchanged", "built"]
+    assert report["steps"][1]["start_seconds"] >= report["steps"][0]["start_seconds"]
+    assert server.get("/progress")["run"]
+    assert {step["action"] for step in server.post("/plan", tables=["s.none"])["steps"]} == {"skip"}
+    shapes = {step["name"]: step["shape"] for step in server.get("/graph")["steps"]}
+    assert (shapes["s.none"], shapes["s.drawn"]) == ("table", "object")
+
+
 def test_a_delivery_that_fails_is_listed_and_still_owed(server):
     deliveries = server.get("/tables/s.sent/deliveries")
     assert deliveries["targets"] == ["lake:in/the/way.csv"] and deliveries["owed"][0]["error"]
+    assert [owed["id"] for owed in server.get("/deliveries")["deliveries"]] == [deliveries["owed"][0]["id"]]
     assert {tried["status"] for tried in deliveries["tried"]} == {"failed"}
     assert server.get("/tables/s.kinds/deliveries") == {"targets": [], "owed": [], "tried": []}
 

@@ -376,6 +376,19 @@ def test_stale_failed_and_broken_are_shown_with_their_causes_as_they_come_and_go
     expect(page.get_by_role("dialog")).to_contain_text("tables/s/typo.sql")
 
 
+def test_the_run_button_appends_again_only_when_asked_to(visit, project):
+    project.write("tables/s/log.sql", '--| write = "append"\nselect 1 as n')
+    project.run()
+    page = visit(project)
+    node(page, "s.log").click()
+    button(page, "Run").click()
+    expect(page.get_by_text("Nothing was stale")).to_be_visible()
+    button(page, "Other ways to run").click()
+    page.get_by_role("button", name="Run even if fresh").click()
+    expect(page.get_by_text("Ran 1 step")).to_be_visible()
+    expect(node(page, "s.log")).to_contain_text("2 rows")
+
+
 def test_a_workbook_nodes_input_type_is_saved_with_the_comments_kept(visit, tmp_path):
     project = example(tmp_path, "workbook")
     # With no data, and no node that needs none, nothing starts Spark.

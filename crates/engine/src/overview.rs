@@ -36,6 +36,8 @@ pub struct StepOverview {
     /// How many checks warned of its published tables.
     warnings: usize,
     shape: Option<Shape>,
+    /// Whether a run builds on the rows that it has, so that running it twice may differ from running it once.
+    accumulates: bool,
 }
 
 #[derive(Debug, Serialize)]
@@ -85,6 +87,7 @@ impl Workspace {
                 }),
                 warnings: entry.map_or(0, |entry| entry.build.warnings.len()),
                 shape: shape.transpose()?,
+                accumulates: step.accumulates(),
                 collection: step.name().collection().map(str::to_owned),
                 origin: step.origin.clone(),
                 needs: planned.map_or_else(declared, |planned| planned.inputs.clone()),

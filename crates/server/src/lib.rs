@@ -9,6 +9,7 @@
 //! so it sees the files and commits of that moment, and waits for no run.
 
 mod access;
+mod answers;
 mod edit;
 mod events;
 mod http;

@@ -3,6 +3,7 @@
 use axum::http::Method;
 use serde_json::{Value, json};
 
+use crate::answers;
 use crate::operations::{ALL, Operation};
 
 const EVENTS: &str = "Server-sent events, each one JSON object with a `type`: `ready`, `run_started`, `step_started`, \
@@ -11,52 +12,45 @@ const EVENTS: &str = "Server-sent events, each one JSON object with a `type`: `r
 
 pub fn document() -> Value {
     let mut paths = json!({
-        "/api/events": { "get": described("events", EVENTS, "text/event-stream", "string") },
-        "/api/openapi.json": { "get": described("openapi", "This document.", "application/json", "object") },
+        "/api/events": { "get": described("events", EVENTS, "text/event-stream", json!({ "type": "string" })) },
+        "/api/openapi.json": { "get": described("openapi", "This document.", "application/json", json!({ "type": "object" })) },
     });
     for operation in ALL.iter() {
         paths[format!("/api{}", operation.path)][operation.method.as_str().to_lowercase()] = route(operation);
     }
-    let text = json!({ "type": "string" });
-    let kinds = ["usage", "project", "step", "check", "system", "interrupted", "internal"];
-    let error = json!({
-        "type": "object",
-        "required": ["kind", "message"],
-        "properties": {
-            "kind": { "enum": kinds }, "message": text, "hint": text, "detail": text,
-            "location": { "type": "object", "properties": { "file": text, "line": { "type": ["integer", "null"] } } },
-        },
-    });
-    let errors = json!({ "type": "object", "required": ["errors"], "properties": { "errors": { "type": "array", "items": error } } });
     json!({
         "openapi": "3.1.0",
         "info": { "title": "Tablemill", "version": env!("CARGO_PKG_VERSION") },
         "security": [{ "token": [] }],
         "paths": paths,
         "components": {
+            "schemas": answers::types(),
             "securitySchemes": { "token": { "type": "http", "scheme": "bearer" } },
             "responses": { "Failure": {
                 "description": "400 for a wrong call, 401 for the token, 403 for `Host` or `Origin`, 422 for an invalid project.",
-                "content": { "application/json": { "schema": errors } },
+                "content": { "application/json": { "schema": answers::schema(&"Errors".into()) } },
             } },
         },
     })
 }
 
-fn described(name: &str, description: &str, media: &str, kind: &str) -> Value {
+fn described(name: &str, description: &str, media: &str, schema: Value) -> Value {
     json!({
         "operationId": name,
         "description": description,
         "responses": {
-            "200": { "description": "Success.", "content": { media: { "schema": { "type": kind } } } },
+            "200": { "description": "Success.", "content": { media: { "schema": schema } } },
             "default": { "$ref": "#/components/responses/Failure" },
         },
     })
 }
 
 fn route(operation: &Operation) -> Value {
-    let (media, kind) = operation.file_type.map_or(("application/json", "object"), |media| (media, "string"));
-    let mut route = described(operation.name, operation.description, media, kind);
+    let (media, answer) = match operation.file_type {
+        Some(media) => (media, json!({ "type": "string" })),
+        None => ("application/json", answers::of(operation.name)),
+    };
+    let mut route = described(operation.name, operation.description, media, answer);
     let is_in_path = |name: &str| operation.path.contains(&format!("{{{name}}}"));
     let required = operation.schema.get("required").and_then(Value::as_array).cloned().unwrap_or_default();
     let (parameters, fields): (Vec<_>, Vec<_>) =

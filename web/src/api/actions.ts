@@ -1,8 +1,11 @@
 // What the page can make the server do.
 
+import { computed, effect, untracked } from "@preact/signals";
+import { counted } from "../ui/format";
 import { toast } from "../ui/toasts";
 import { call, path, problemsOf } from "./client";
-import { changed } from "./live";
+import { changed, ended } from "./live";
+import type { Run } from "./types";
 
 /** Gives the answer, or shows what went wrong. */
 export async function attempt<T>(work: Promise<T>): Promise<T | undefined> {
@@ -13,10 +16,28 @@ export async function attempt<T>(work: Promise<T>): Promise<T | undefined> {
   }
 }
 
-export async function startRun(wanted: { tables?: string[]; force?: boolean; only?: boolean }) {
+export async function startRun(wanted: { tables?: readonly string[]; force?: boolean; only?: boolean }) {
   const answer = await attempt(call<{ run: string }>("/runs", { body: wanted }));
   changed.runs.value++;
-  if (answer) toast({ message: "Run requested", link: { text: "View", href: path`/runs/${answer.run}` } });
+  if (!answer) return;
+  // A quick run may be over before its id arrives.
+  const report = computed(() => ended.value.find(({ run }) => run === answer.run));
+  effect(function (this: { dispose: () => void }) {
+    const over = report.value;
+    if (!over) return;
+    this.dispose();
+    untracked(() => tell(over));
+  });
+}
+
+function tell({ run, status, steps = [], errors = [] }: Run) {
+  const link = { text: "View", href: path`/runs/${run}` };
+  const worked = steps.filter((step) => step.reasons.length).length;
+  if (status === "succeeded") {
+    toast({ message: worked ? `Ran ${counted(worked, "step")}` : "Nothing was stale", link });
+  } else if (status !== "interrupted") {
+    toast({ kind: status, message: "The run failed", hint: errors[0]?.message, link });
+  }
 }
 
 export async function cancelRun(run: string) {

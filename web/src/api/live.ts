@@ -1,10 +1,9 @@
 // The project as it is now. Events only say what to read again, so one that is lost costs nothing but time.
 
 import { computed, signal } from "@preact/signals";
-import { toast } from "../ui/toasts";
 import { call, request } from "./client";
 import { Resource } from "./resource";
-import type { Graph, Health, Progress, ServerEvent } from "./types";
+import type { Graph, Health, Progress, Run, ServerEvent } from "./types";
 
 const RECONNECT_MS = 1000;
 
@@ -49,10 +48,14 @@ export const running = computed(() =>
   progress.data.value?.is_over === false ? progress.data.value : undefined,
 );
 
+/** The last few runs that were heard to end. */
+export const ended = signal<Run[]>([]);
+
 function hear(event: ServerEvent) {
   for (const topic of EFFECTS[event.type] ?? []) changed[topic].value++;
-  // A run that never began is in no list, so its errors would go unseen.
-  if (event.type === "run_finished" && event.report?.run === null) event.report.errors.forEach(toast);
+  if (event.type === "run_finished" && event.run && event.report) {
+    ended.value = [{ ...event.report, run: event.run }, ...ended.value.slice(0, 9)];
+  }
 }
 
 /** `EventSource` cannot send the token. */

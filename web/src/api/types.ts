@@ -38,6 +38,7 @@ export type Step = TableSummary & {
   failure: { run: string; message: string } | null;
   warnings: number;
   shape: Shape | null;
+  accumulates: boolean;
 };
 
 export type Graph = { commit: string | null; steps: Step[]; errors: Problem[] };
@@ -180,4 +181,4 @@ export type Progress = {
   steps: StepReport[];
 };
 
-export type ServerEvent = { type: string; run?: string; report?: { run: string | null; errors: Problem[] } };
+export type ServerEvent = { type: string; run?: string; report?: Run };

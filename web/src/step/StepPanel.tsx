@@ -84,7 +84,7 @@ function Header({ step }: { step: Step }) {
     here({ [own]: parameter(own) !== name && name, [other]: parameter(other) === name && name });
   const [upstream, downstream] = [focus("upstream", "downstream"), focus("downstream", "upstream")];
   useKeys({
-    r: () => startRun({ tables: [name], force: true }),
+    r: () => startRun(waysToRun(step)[0].wanted),
     u: () => go(upstream),
     d: () => go(downstream),
     o: () => go(links.table(name)),
@@ -125,7 +125,7 @@ function Header({ step }: { step: Step }) {
       )}
       <Trigger step={step} />
       <div class="row wrap">
-        <RunButton name={name} />
+        <RunButton step={step} />
         {step.outputs.map((table) => (
           <a key={table} class="button" href={links.table(table)}>
             <Table2 />
@@ -171,12 +171,22 @@ function Trigger({ step: { trigger, cron } }: { step: Step }) {
   );
 }
 
-function RunButton({ name }: { name: string }) {
-  const others = [
-    { label: "Run only if stale", wanted: { tables: [name] } },
-    { label: "Run alone, on its inputs as published", wanted: { tables: [name], force: true, only: true } },
+/** The first is the button's own. A step that builds on its rows might add them twice, so it must be asked to. */
+function waysToRun({ name, accumulates }: Step) {
+  const tables = [name];
+  const ifStale = { label: "Run only if stale", wanted: { tables } };
+  const warning = accumulates ? "; it may add its rows again" : "";
+  const anyway = { label: `Run even if fresh${warning}`, wanted: { tables, force: true } };
+  return [
+    accumulates ? ifStale : anyway,
+    accumulates ? anyway : ifStale,
+    { label: "Run alone, on its inputs as published", wanted: { tables, force: !accumulates, only: true } },
     { label: "Run what is stale, downstream too", wanted: { tables: [`${name}+`] } },
-  ];
+  ] as const;
+}
+
+function RunButton({ step }: { step: Step }) {
+  const [usual, ...others] = waysToRun(step);
   const place = ({ currentTarget }: { currentTarget: HTMLElement }) => {
     const box = currentTarget.parentElement?.getBoundingClientRect();
     Object.assign(currentTarget.style, { left: `${box?.left}px`, top: `${box?.bottom}px` });
@@ -186,8 +196,8 @@ function RunButton({ name }: { name: string }) {
       <button
         type="button"
         class="button primary"
-        title="Run this step though it is fresh, after what is stale upstream (R)"
-        onClick={() => startRun({ tables: [name], force: true })}
+        title={`${usual.label}, after what is stale upstream (R)`}
+        onClick={() => startRun(usual.wanted)}
       >
         <Play />
         Run
