@@ -45,10 +45,10 @@ def server(tmp_path_factory):
     project.env["TABLEMILL_SECRET_KEY"] = SECRET
     for position, rows in enumerate(PARTS):
         numbers = range(sum(PARTS[:position]), sum(PARTS[:position]) + rows)
-        project.parquet(
-            f"tables/raw/long/{position}.parquet", pa.table({"n": numbers}), row_group_size=50_000
-        )
+        project.parquet(f"tables/raw/long/{position}.parquet", pa.table({"n": numbers}), row_group_size=5000)
     project.write("tables/s/kinds.sql", KINDS)
+    # Of few values, so that its row groups are small, and a page is read from a copy of some of them.
+    project.write("tables/s/repeated.sql", "select s.* exclude (file_row_number) from range(4000), s.kinds s")
     project.write("tables/s/none.sql", "from s.kinds where false")
     project.write(
         "tables/s/sent.sql", '--| deliver = [{ connection = "lake", path = "in/the/way.csv" }]\nselect 1 as n'
@@ -116,6 +116,12 @@ def test_any_page_has_just_its_rows(server):
     assert server.get("/tables/s.none/rows")["rows"] == []
     server.get("/tables/raw.long/rows?sort=m", status=400)
     assert "object" in server.get("/tables/s.drawn/rows", status=400)["errors"][0]["message"]
+
+
+def test_a_page_of_a_long_file_keeps_every_type(server):
+    for offset in (0, 122_800, 399_950):
+        page = server.get(f"/tables/s.repeated/rows?offset={offset}")
+        assert page["rows"] == server.rows(f"from s.repeated offset {offset}") != []
 
 
 def test_every_type_has_a_profile_that_adds_up(server):

@@ -9,6 +9,7 @@
 pub mod calls;
 pub mod convert;
 mod database;
+pub mod excerpt;
 mod failure;
 pub mod footer;
 mod outline;

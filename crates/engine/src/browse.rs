@@ -1,17 +1,22 @@
 //! A page of a table's rows. The catalog knows which files hold them, so the rest is never opened.
 
 use std::ops::Range;
+use std::path::PathBuf;
 
 use serde::Serialize;
+use tablemill_duck::excerpt::excerpt;
 use tablemill_duck::relation::{decoded, scan};
 use tablemill_model::sql_text::identifier;
 use tablemill_model::text::joined;
-use tablemill_model::{Contents, Form, Result, Schema, TableName, Version};
+use tablemill_model::{Contents, Form, Part, Result, Schema, TableName, Version};
 
 use crate::context::Context;
 use crate::describe::ColumnDetail;
 use crate::inputs::require_form;
 use crate::{QueryLimits, QueryResult, Workspace};
+
+/// A shorter file has too few row groups for an excerpt to help.
+const LONG_ROWS: u64 = 250_000;
 
 #[derive(Debug, Serialize)]
 pub struct Page {
@@ -70,6 +75,17 @@ impl Context<'_> {
         Ok(version)
     }
 
+    /// A file that holds these rows of a part, and the position in the part of that file's first row.
+    fn file_with(&self, part: &Part, rows: &[Range<u64>]) -> Result<(PathBuf, u64)> {
+        let (whole, short) =
+            (self.fetched(std::slice::from_ref(part))?.remove(0), self.scratch.path(".parquet"));
+        let first = match rows {
+            [rows] if part.rows > LONG_ROWS => excerpt(&whole, rows, &short)?,
+            _ => None,
+        };
+        Ok(first.map_or((whole, 0), |first| (short, first)))
+    }
+
     /// A query for some columns of the rows at these positions, in order.
     pub(crate) fn rows_within(
         &self,
@@ -84,17 +100,17 @@ impl Context<'_> {
             let own = ranges.iter().map(|range| range.start.max(start)..range.end.min(start + part.rows));
             let own: Vec<_> = own
                 .filter(|range| !range.is_empty())
-                .map(|range| (range.start - start, range.end - start))
+                .map(|range| range.start - start..range.end - start)
                 .collect();
             if !own.is_empty() {
-                let rows = decoded(columns, &scan(self.fetched(std::slice::from_ref(part))?, ""));
-                let within = |(from, to): &(u64, u64)| {
-                    format!("(file_row_number >= {from} and file_row_number < {to})")
-                };
-                let counted = |(from, to): &(u64, u64)| format!("({rows} limit {} offset {from})", to - from);
+                let (file, first) = self.file_with(part, &own)?;
+                let rows = decoded(columns, &scan([file], ""));
+                let own = own.iter().map(|range| (range.start - first, range.end - first));
+                let within = |(from, to)| format!("(file_row_number >= {from} and file_row_number < {to})");
+                let counted = |(from, to)| format!("({rows} limit {} offset {from})", to - from);
                 match can_skip {
-                    true => pieces.push(format!("({rows} where {})", joined(own.iter().map(within), " or "))),
-                    false => pieces.extend(own.iter().map(counted)),
+                    true => pieces.push(format!("({rows} where {})", joined(own.map(within), " or "))),
+                    false => pieces.extend(own.map(counted)),
                 }
             }
             start += part.rows;

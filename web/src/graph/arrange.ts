@@ -5,6 +5,8 @@ import type { Box, Point, Size } from "./geometry";
 
 /** dagre adds a node for each rank that an edge crosses. Past so many, the longest edges are kept from it. */
 const CROSSINGS = 600;
+/** A deep graph wraps like text, so many ranks to a line. dagre recurses once for each rank. */
+const BAND = 40;
 
 export type Gaps = { ranksep: number; nodesep: number };
 export type Link = [string, string];
@@ -12,8 +14,8 @@ export type Arranged = Size & { boxes: Map<string, Box>; bends: Map<string, Poin
 
 export const keyOf = (link: Link) => JSON.stringify(link);
 
-/** How many ranks each link passes over, if every item is as late as it can be. A link that closes a cycle has none. */
-function crossings(links: Link[]): number[] {
+/** How many ranks are after each item, if every item is as late as it can be. */
+function heightsOf(links: Link[]): (name: string) => number {
   const next = new Map<string, string[]>();
   for (const [from, to] of links) next.set(from, [...(next.get(from) ?? []), to]);
   const heights = new Map<string, number>();
@@ -26,12 +28,37 @@ function crossings(links: Link[]): number[] {
   };
   // From the end, so that a long chain does not recurse deeply.
   for (const [from] of links.toReversed()) height(from);
-  return links.map(([from, to]) => Math.abs(height(from) - height(to)) - 1);
+  return height;
 }
 
 export function arrange(sizes: Map<string, Size>, links: Link[], gaps: Gaps): Arranged {
+  const height = heightsOf(links);
+  const depth = Math.max(0, ...[...sizes.keys()].map(height));
+  if (depth < 2 * BAND) return arrangeBand(sizes, links, gaps);
+  const all: Arranged = { width: 0, height: 0, boxes: new Map(), bends: new Map() };
+  for (let band = 0; band * BAND <= depth; band++) {
+    const isOwn = (name: string) => Math.floor((depth - height(name)) / BAND) === band;
+    const own = arrangeBand(
+      new Map([...sizes].filter(([name]) => isOwn(name))),
+      links.filter((link) => link.every(isOwn)),
+      gaps,
+    );
+    const top = all.height && all.height + 2 * gaps.ranksep;
+    for (const [name, box] of own.boxes) all.boxes.set(name, { ...box, y: box.y + top });
+    for (const [key, points] of own.bends)
+      all.bends.set(
+        key,
+        points.map(({ x, y }) => ({ x, y: y + top })),
+      );
+    [all.width, all.height] = [Math.max(all.width, own.width), top + own.height];
+  }
+  return all;
+}
+
+function arrangeBand(sizes: Map<string, Size>, links: Link[], gaps: Gaps): Arranged {
   const graph = new Graph();
-  const crossed = crossings(links);
+  const heightOf = heightsOf(links);
+  const crossed = links.map(([from, to]) => Math.abs(heightOf(from) - heightOf(to)) - 1);
   const isLarge = links.length > CROSSINGS / 2 || crossed.reduce((sum, ranks) => sum + ranks, 0) > CROSSINGS;
   graph.setGraph({
     rankdir: "LR",

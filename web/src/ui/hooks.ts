@@ -20,7 +20,9 @@ export function useKeys(actions: Record<string, (() => unknown) | undefined>) {
   latest.current = actions;
   useLayoutEffect(() => {
     const press = (event: KeyboardEvent) => {
-      const isTaken = (event.target as Element).closest("input, textarea, select, dialog, :popover-open");
+      // In a panel, the arrows scroll.
+      const takers = `input, textarea, select, dialog, :popover-open${event.key.startsWith("Arrow") ? ", aside" : ""}`;
+      const isTaken = (event.target as Element).closest(takers);
       const action = latest.current[event.key];
       if (!action || isTaken || event.defaultPrevented || event.ctrlKey || event.metaKey || event.altKey)
         return;
