@@ -4,11 +4,14 @@
 //! of a long file, that is most of the work.
 
 use std::fs::File;
+use std::io::Write;
 use std::ops::Range;
 use std::path::Path;
 
 use parquet::column::writer::ColumnCloseResult;
-use parquet::file::metadata::{ParquetMetaDataOptions, ParquetMetaDataReader, ParquetStatisticsPolicy};
+use parquet::file::metadata::{
+    ParquetMetaDataOptions, ParquetMetaDataReader, ParquetStatisticsPolicy, RowGroupMetaData,
+};
 use parquet::file::writer::SerializedFileWriter;
 use tablemill_model::{Error, Result};
 
@@ -45,20 +48,29 @@ fn copy(file: &File, rows: &Range<u64>, to: &Path) -> parquet::errors::Result<Op
     let mut writer =
         SerializedFileWriter::new(File::create(to)?, schema.root_schema_ptr(), Default::default())?;
     for group in wanted {
-        let mut copied = writer.next_row_group()?;
-        for chunk in group.columns() {
-            let whole = ColumnCloseResult {
-                bytes_written: chunk.compressed_size() as u64,
-                rows_written: group.num_rows() as u64,
-                metadata: chunk.clone(),
-                bloom_filter: None,
-                column_index: None,
-                offset_index: None,
-            };
-            copied.append_column(file, whole)?;
-        }
-        copied.close()?;
+        append_group(&mut writer, file, group)?;
     }
     writer.close()?;
     Ok(first)
+}
+
+/// Adds a row group of `file` as it is.
+pub fn append_group<W: Write + Send>(
+    writer: &mut SerializedFileWriter<W>,
+    file: &File,
+    group: &RowGroupMetaData,
+) -> parquet::errors::Result<()> {
+    let mut copied = writer.next_row_group()?;
+    for chunk in group.columns() {
+        let whole = ColumnCloseResult {
+            bytes_written: chunk.compressed_size() as u64,
+            rows_written: group.num_rows() as u64,
+            metadata: chunk.clone(),
+            bloom_filter: None,
+            column_index: None,
+            offset_index: None,
+        };
+        copied.append_column(file, whole)?;
+    }
+    copied.close().map(drop)
 }

@@ -3,9 +3,9 @@
 use std::io::Write;
 use std::sync::Arc;
 
-use parquet::column::writer::ColumnCloseResult;
 use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
 use parquet::file::writer::SerializedFileWriter;
+use tablemill_duck::excerpt::append_group;
 use tablemill_model::Result;
 
 use crate::failure::outside;
@@ -36,19 +36,7 @@ pub(crate) fn write_parquet(
         let file = fs_err::File::open(path)?;
         for group in footer.row_groups() {
             services.limit().check()?;
-            let mut copy = writer.next_row_group().map_err(outside)?;
-            for column in group.columns() {
-                let chunk = ColumnCloseResult {
-                    bytes_written: column.compressed_size() as u64,
-                    rows_written: group.num_rows() as u64,
-                    metadata: column.clone(),
-                    bloom_filter: None,
-                    column_index: None,
-                    offset_index: None,
-                };
-                copy.append_column(file.file(), chunk).map_err(outside)?;
-            }
-            copy.close().map_err(outside)?;
+            append_group(&mut writer, file.file(), group).map_err(outside)?;
         }
     }
     writer.close().map(drop).map_err(outside)
