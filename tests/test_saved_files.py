@@ -253,6 +253,14 @@ def test_a_folder_read_file_by_file_equals_one_read_whole(project):
     assert project.rows("from raw.t") == expected
 
 
+def test_a_header_that_comes_again_is_data_only_among_text(project):
+    project.write("tables/raw/joined.csv", "\ufeffid,name\r\n1,a\r\n\ufeffid,name\r\n2,b\r\n".encode())
+    project.write("tables/raw/columns.csv", "name,type\nid,int\nname,type\n")
+    project.run()
+    assert project.rows("from raw.joined") == [(1, "a"), (2, "b")]
+    assert project.rows("from raw.columns") == [("id", "int"), ("name", "type")]
+
+
 def test_every_month_has_its_number(project):
     project.write(
         "tables/raw/t.csv",

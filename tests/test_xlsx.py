@@ -171,6 +171,16 @@ def test_a_workbook_serves_as_an_external_file_and_in_a_test(project):
     assert "only ever read" in project.call("run", code=2).stderr
 
 
+def test_a_delivery_that_overwrites_a_folder_leaves_its_workbooks(project):
+    project.write("tablemill.toml", '[connections.lake]\nurl = "lake"')
+    project.write("lake/out/old.csv", "n\n0\n")
+    project.write("lake/out/notes.xlsx", "someone's")
+    target = '{ connection = "lake", path = "out/", format = "csv", overwrite = true }'
+    project.write("tables/a/out.sql", f"--| deliver = [{target}]\nselect 1 as n")
+    project.run()
+    assert {path.name for path in project.root.glob("lake/out/[!.]*")} == {"notes.xlsx", "part-00000.csv"}
+
+
 def test_a_step_still_gets_any_workbook_as_a_file(project):
     project.write("tables/raw/old.xls", b"\xd0\xcf\x11\xe0 and so on")
     project.python(

@@ -31,10 +31,12 @@ pub(crate) fn survey(
     if header.last_line <= 1 && !header.is_spaced && reader.options.quote.is_none() {
         let first_break = head.iter().position(|byte| b"\r\n".contains(byte)).map(|at| &head[at..]);
         let is_crlf = first_break.is_some_and(|rest| rest.starts_with(b"\r\n"));
-        let regular = Regular { path: path.clone(), delimiter, is_crlf, has_header: header.last_line == 1 };
+        let first_name = header.names.first().filter(|name| !name.is_empty()).cloned();
+        let regular =
+            Regular { first_name, path: path.clone(), delimiter, is_crlf, has_header: header.last_line == 1 };
         if let Some(scan) = regular.scan(reader, header.names.len(), limit)? {
             let last = Parser::new(reader, origin, scan.last_row.as_bytes(), delimiter).next().transpose()?;
-            if !last.is_some_and(|row| footer::may_end_in(reader, &row)) {
+            if !scan.may_repeat_header && !last.is_some_and(|row| footer::may_end_in(reader, &row)) {
                 return Ok(regular.table(reader, &header, scan, Some(delimiter)));
             }
         }

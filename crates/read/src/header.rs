@@ -83,10 +83,21 @@ impl Header {
         }
     }
 
+    /// Whether `row` is the header again, as where files were joined. Among rows of only text, it may be data.
+    pub fn is_repeated(&self, row: &Row, above: Option<&Row>) -> bool {
+        row.trimmed().map(unmarked).eq(&self.names)
+            && above.is_some_and(|above| above.typed().any(|typed| typed))
+    }
+
     pub fn note(&self, origin: Origin) -> Option<String> {
         let (file, unit) = (&origin.file.shown, origin.unit());
         Some(format!("`{file}`: passed over the title above the header in {unit} {}", self.below_title?))
     }
+}
+
+#[inline]
+pub(crate) fn unmarked(cell: &str) -> &str {
+    cell.strip_prefix('\u{feff}').unwrap_or(cell)
 }
 
 /// Passes over a title: rows of one cell, or narrow rows set off by a blank line, above a row of names.

@@ -10,7 +10,7 @@ use tablemill_model::sql_text::{identifier, literal};
 use tablemill_model::text::joined;
 use tablemill_model::{Limit, ReadOptions, Result};
 
-use crate::header::Header;
+use crate::header::{Header, unmarked};
 use crate::scalars::Scalars;
 use crate::{Columns, Evidence, Reader, Rows, blocks, bytes};
 
@@ -22,6 +22,8 @@ pub(crate) struct Regular {
     pub is_crlf: bool,
     /// Whether the first line is to be passed over.
     pub has_header: bool,
+    /// A first field that may be the header again, as where files were joined.
+    pub first_name: Option<String>,
 }
 
 #[derive(Default)]
@@ -32,6 +34,7 @@ pub(crate) struct Scan {
     longest: usize,
     has_blank_rows: bool,
     has_quoted_breaks: bool,
+    pub may_repeat_header: bool,
     pub last_row: String,
 }
 
@@ -46,6 +49,7 @@ impl Scan {
             longest: self.longest.max(later.longest),
             has_blank_rows: self.has_blank_rows || later.has_blank_rows,
             has_quoted_breaks: self.has_quoted_breaks || later.has_quoted_breaks,
+            may_repeat_header: self.may_repeat_header || later.may_repeat_header,
             last_row: if later.rows > 0 { later.last_row } else { self.last_row },
         }
     }
@@ -100,6 +104,7 @@ impl Regular {
                 } else if cell.is_empty() {
                     continue;
                 }
+                scan.may_repeat_header |= position == 0 && self.first_name.as_deref() == Some(unmarked(cell));
                 // Writers that quote every field write a missing number as `""`.
                 let is_blank = cell.bytes().all(|byte| byte == b' ');
                 *(if is_blank && !is_quoted { &mut has_spaces } else { &mut is_filled }) = true;

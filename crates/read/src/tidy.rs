@@ -31,7 +31,7 @@ impl<'a> Tidy<'a> {
         let path = (reader.scratch)(".csv");
         let output = BufWriter::with_capacity(1 << 16, fs_err::File::create(&path)?);
         Self { reader, origin, header, output }.write_all(rows, limit)?;
-        let regular = Regular { path, delimiter: b',', is_crlf: false, has_header: false };
+        let regular = Regular { path, delimiter: b',', is_crlf: false, has_header: false, first_name: None };
         let scan = regular.scan(reader, header.names.len(), limit)?;
         let scan = scan.ok_or_else(|| Error::step("a row is longer than 32 MiB"))?;
         Ok(regular.table(reader, header, scan, delimiter))
@@ -46,7 +46,8 @@ impl<'a> Tidy<'a> {
             let row = row?;
             // A fault is reported at once, though after those of the rows above it.
             let is_faulty = row.fault.is_some();
-            last.extend((is_faulty || row.used_width() > 0).then_some(row));
+            let is_header = !self.reader.options.all_text && self.header.is_repeated(&row, last.back());
+            last.extend((is_faulty || (row.used_width() > 0 && !is_header)).then_some(row));
             while (is_faulty || last.len() > footer::MAX_ROWS)
                 && let Some(row) = last.pop_front()
             {
