@@ -24,6 +24,16 @@ def runtime_folder():
         yield Path(folder, f"tablemill-{os.geteuid()}")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def quick_jvms():
+    """On jobs this small, a JVM spends half of its time in its optimising compiler."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv(
+            "JAVA_TOOL_OPTIONS", f"{os.environ.get('JAVA_TOOL_OPTIONS', '')} -XX:TieredStopAtLevel=1"
+        )
+        yield
+
+
 @pytest.fixture(autouse=True)
 def no_jvm_left(runtime_folder):
     yield
