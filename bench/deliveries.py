@@ -1,4 +1,4 @@
-"""Delivering 1 GB of Parquet, against each kind's own client sending the same file from a script.
+"""Delivering 1 GB of Parquet and reading it back as a source, against each kind's own client in a script.
 
 The servers are those of the tests. `DELIVERIES_MB` sets another size, and `DELIVERIES_KINDS` picks kinds.
 """
@@ -8,15 +8,24 @@ import importlib
 import json
 import os
 import shutil
-import subprocess
 import sys
-import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from harness import CHECKOUT, HERE, Bench, Comparison, command, require_equal, tablemill
+from harness import (
+    CHECKOUT,
+    HERE,
+    PROGRAM,
+    Bench,
+    Comparison,
+    command,
+    cost,
+    first_row,
+    require_equal,
+    tablemill,
+)
 
 ROW_BYTES = 280
 ROWS = int(os.environ.get("DELIVERIES_MB", 1000)) * 1_000_000 // ROW_BYTES
@@ -60,16 +69,6 @@ def connection(kind: str, folder: Path) -> Iterator[dict[str, str]]:
     shutil.rmtree(folder)
 
 
-def cost(arguments: Sequence[str | Path], folder: Path) -> tuple[float, float]:
-    """The seconds that a command takes, and the most gigabytes that any of its processes holds."""
-    os.sync()
-    start = time.perf_counter()
-    process = subprocess.Popen(arguments, cwd=folder, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    require_equal(status, 0)
-    return time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e9
-
-
 def measure(bench: Bench) -> Iterator[Comparison]:
     client = [bench.peer("clients", *CLIENTS) / "python", HERE / "peers/deliver.py"]
     root = bench.project("project", {"tables/big/notes.sql": QUERY})
@@ -88,8 +87,21 @@ def measure(bench: Bench) -> Iterator[Comparison]:
             theirs: list[str | Path] = [*client, kind, json.dumps(settings)]
             command([*theirs, "prepare"])
             their_seconds, their_memory = cost([*theirs, "send", file], root)
-            seconds, memory = cost([Path(sys.executable).with_name("tablemill"), "deliveries", "retry"], root)
+            seconds, memory = cost([PROGRAM, "deliveries", "retry"], root)
             require_equal(*(command([*theirs, "size", name]) for name in ("ours", "theirs")))
-        work = f"Deliver {file.stat().st_size / 1e9:.1f} GB to {title}"
-        yield Comparison(work, seconds, peer, their_seconds, at_most=1.2)
-        yield Comparison(f"{work}: memory", memory, peer, their_memory, unit="GB")
+            size = f"{file.stat().st_size / 1e9:.1f} GB"
+            yield Comparison(f"Deliver {size} to {title}", seconds, peer, their_seconds, at_most=1.2)
+            yield Comparison(f"Deliver {size} to {title}: memory", memory, peer, their_memory, unit="GB")
+
+            source = f'[sources]\n"raw.notes" = {{ connection = "{kind}", {locator} }}'
+            reader = bench.project("reader", {"tablemill.toml": "\n".join([*lines, source])})
+            (seconds, _), (their_seconds, _) = (
+                cost([PROGRAM, "run"], reader),
+                cost([*theirs, "fetch", "fetched.parquet"], reader),
+            )
+            answer = "select count(*), sum(length(note))::bigint from {}".format
+            require_equal(
+                first_row(reader, answer("raw.notes")), first_row(reader, answer("'fetched.parquet'"))
+            )
+            shutil.rmtree(reader)
+            yield Comparison(f"Read {size} from {title}", seconds, peer, their_seconds, at_most=1.2)

@@ -13,6 +13,7 @@ from typing import Any
 
 HERE = Path(__file__).parent
 CHECKOUT = HERE.parent
+PROGRAM = Path(sys.executable).with_name("tablemill")
 QUIET = {
     "DO_NOT_TRACK": "1",
     "DBT_SEND_ANONYMOUS_USAGE_STATS": "false",
@@ -141,7 +142,7 @@ def command(arguments: Sequence[str | Path], folder: Path | None = None) -> str:
 
 
 def tablemill(root: Path, *arguments: str) -> str:
-    return command([Path(sys.executable).with_name("tablemill"), *arguments], root)
+    return command([PROGRAM, *arguments], root)
 
 
 def first_row(root: Path, query: str) -> list[Any]:
@@ -166,6 +167,16 @@ def timed(work: Callable[[], object], *, times: int = 1, before: Callable[[], ob
         work()
         seconds.append(time.perf_counter() - start)
     return statistics.median(seconds)
+
+
+def cost(arguments: Sequence[str | Path], folder: Path) -> tuple[float, float]:
+    """The seconds that a command takes, and the most gigabytes that any of its processes holds."""
+    os.sync()
+    start = time.perf_counter()
+    process = subprocess.Popen(arguments, cwd=folder, stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    require_equal(status, 0)
+    return time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e9
 
 
 def require_equal(ours: object, theirs: object) -> None:

@@ -12,7 +12,7 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from harness import Bench, Comparison, command, first_row, require_equal, timed
+from harness import PROGRAM, Bench, Comparison, command, first_row, require_equal, timed
 
 COMMITS = int(os.environ.get("SERVE_COMMITS", "10000"))
 SUBSCRIBERS = 20
@@ -41,7 +41,7 @@ def serving(bench: Bench, name: str, paths: list[str]) -> Iterator[tuple[Path, i
     code = HEADER + "".join(SUBSCRIBER.format(path=path, name=f"s{n}") for n, path in enumerate(paths))
     files = {"tablemill.toml": SETTINGS, "tables/raw/a.csv": source(0), "tables/exports/all.py": code}
     root = bench.project(f"{name}/project", files)
-    arguments = [str(Path(sys.executable).with_name("tablemill")), "serve", "--port", "0"]
+    arguments = [str(PROGRAM), "serve", "--port", "0"]
     with subprocess.Popen(
         arguments, cwd=root, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
     ) as server:

@@ -1,17 +1,26 @@
-"""TPC-H: one wide join and seven marts, built from nothing and after 1% more orders. Times are of whole commands."""
+"""TPC-H as whole commands: one wide join and seven marts, from nothing and after 1% more orders."""
 
 import json
 import os
 import shutil
-import subprocess
 import sys
-import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
 import duckdb
-from harness import HERE, Bench, Comparison, command, first_row, require_equal, tablemill, timed
+from harness import (
+    HERE,
+    PROGRAM,
+    Bench,
+    Comparison,
+    command,
+    cost,
+    first_row,
+    require_equal,
+    tablemill,
+    timed,
+)
 
 ROUNDS = 3
 MEMORY_CAP = 8 * 10**9
@@ -57,7 +66,7 @@ def queries(source: Callable[[str], str], model: Callable[[str], str]) -> dict[s
 
 
 def by_hand(source: Callable[[str], str]) -> dict[str, str]:
-    """The same as dbt's incremental models. They count on new orders having higher keys, and no late lines."""
+    """The same as dbt's incremental models. They count on rising order keys, and on no late lines."""
     latest = "(select max({}) from {{{{ this }}}})".format
     wide = WIDE.format(**{name: source(name) for name in SOURCES})
     models = {
@@ -166,7 +175,7 @@ def measure(bench: Bench) -> Iterator[Comparison]:
     check("sqlmesh", bench.folder / "sqlmesh/db.duckdb", "mart.")
     yield Comparison(work, ours, "SQLMesh", theirs, at_least=2)
 
-    script = [
+    script: list[str | Path] = [
         sys.executable,
         HERE / "peers/duckdb_alone.py",
         json.dumps(queries(data.files, "'{}.parquet'".format)),
@@ -198,18 +207,11 @@ def ten_times_larger(bench: Bench, scale_one: float) -> Iterator[Comparison]:
     data = Data(bench, 10)
     # What Tablemill chooses by itself on a machine, or in a container, with that much memory.
     root = our_project(bench, data, f'[run]\nmemory = "{MEMORY_CAP // 10 * 7 // 10**6} MB"\n')
-    os.sync()
-    start = time.perf_counter()
-    process = subprocess.Popen(
-        [Path(sys.executable).with_name("tablemill"), "run"], cwd=root, stderr=subprocess.DEVNULL
-    )
-    _, status, usage = os.wait4(process.pid, 0)
-    seconds, peak = time.perf_counter() - start, usage.ru_maxrss * 1024
-    require_equal(status, 0)
+    seconds, peak = cost([PROGRAM, "run"], root)
     lines = duckdb.execute(f"select count(*) from {data.files('lineitem')}").fetchall()[0][0]
     require_equal(first_row(root, "select sum(lines)::bigint from mart.customers"), [lines])
     yield Comparison("TPC-H scale 10, from nothing", seconds, "scale 1", scale_one, at_most=12)
-    yield Comparison("TPC-H scale 10: memory", peak / 1e9, "the cap", MEMORY_CAP / 1e9, at_most=1, unit="GB")
+    yield Comparison("TPC-H scale 10: memory", peak, "the cap", MEMORY_CAP / 1e9, at_most=1, unit="GB")
     data.grow()
     yield Comparison(
         "Scale 10, after 1% more", timed(partial(tablemill, root, "run")), "from nothing", seconds

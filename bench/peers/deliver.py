@@ -1,4 +1,4 @@
-"""Each kind's own client: `deliver.py KIND SETTINGS prepare | send FILE | size TABLE`."""
+"""Each kind's own client: `deliver.py KIND SETTINGS prepare | send FILE | fetch FILE | size TABLE`."""
 
 import json
 import sys
@@ -15,6 +15,12 @@ def batches(file: str) -> Any:
     )
 
 
+def save(rows: Any, file: str) -> None:
+    with import_module("pyarrow.parquet").ParquetWriter(file, rows.schema, compression="zstd") as writer:
+        for batch in rows:
+            writer.write(batch)
+
+
 def azure(settings: dict[str, str], action: str, subject: str) -> Any:
     keys = {key: settings[key] for key in ("account_name", "account_key")}
     container = import_module("azure.storage.blob").ContainerClient(settings["endpoint"], "bench", keys)
@@ -22,6 +28,9 @@ def azure(settings: dict[str, str], action: str, subject: str) -> Any:
         return container.create_container()
     if action == "size":
         return container.get_blob_client(f"{subject}.parquet").get_blob_properties().size
+    if action == "fetch":
+        with open(subject, "wb") as fetched:
+            return container.download_blob("ours.parquet", max_concurrency=AT_ONCE).readinto(fetched)
     with open(subject, "rb") as file:
         return container.upload_blob("theirs.parquet", file, max_concurrency=AT_ONCE)
 
@@ -37,6 +46,8 @@ def s3(settings: dict[str, str], action: str, subject: str) -> Any:
         ]
     if action == "size":
         return client.head_object(Bucket="bench", Key=f"{subject}.parquet")["ContentLength"]
+    if action == "fetch":
+        return client.download_file("bench", "ours.parquet", subject)
     return client.upload_file(subject, "bench", "theirs.parquet")
 
 
@@ -44,6 +55,9 @@ def delta(settings: dict[str, str], action: str, subject: str) -> Any:
     deltalake = import_module("deltalake")
     if action == "size":
         return deltalake.DeltaTable(f"{settings['url']}/{subject}").count()
+    if action == "fetch":
+        table = deltalake.DeltaTable(f"{settings['url']}/ours")
+        return save(table.to_pyarrow_dataset().scanner().to_reader(), subject)
     return action == "send" and deltalake.write_deltalake(f"{settings['url']}/theirs", batches(subject))
 
 
@@ -53,6 +67,8 @@ def iceberg(settings: dict[str, str], action: str, subject: str) -> Any:
         return catalog.create_namespace("bench")
     if action == "size":
         return catalog.load_table(f"bench.{subject}").scan().count()
+    if action == "fetch":
+        return save(catalog.load_table("bench.ours").scan().to_arrow_batch_reader(), subject)
     rows = batches(subject)
     return catalog.create_table("bench.theirs", rows.schema).append(rows)
 
@@ -62,6 +78,8 @@ def postgres(settings: dict[str, str], action: str, subject: str) -> Any:
     with driver.connect(settings["url"], autocommit=True) as database, database.cursor() as cursor:
         if action == "size":
             return cursor.execute(f"select count(*), sum(length(note)) from {subject}").fetchone()
+        if action == "fetch":
+            return save(cursor.execute("select * from ours").fetch_record_batch(), subject)
         return action == "send" and cursor.adbc_ingest("theirs", batches(subject))
 
 
