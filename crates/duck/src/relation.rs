@@ -46,19 +46,22 @@ pub fn decoded(schema: &Schema, stored: &str) -> String {
 
 /// Expressions over a stored row that are all equal only where two rows hold the very same values.
 ///
-/// DuckDB takes `0.0` for `-0.0`, and hashes `[]` like null and a wide decimal -1 like 0. Their texts differ.
+/// DuckDB takes `0.0` for `-0.0`, and hashes `[]` like null and a wide decimal -1 like 0.
 pub fn distinguishing(columns: &[Column], qualifier: &str) -> Vec<String> {
     let values = columns.iter().flat_map(|column| {
         let value = format!("{qualifier}{}", identifier(&column.name));
         match column.kind.stored() {
             Type::Float32 | Type::Float64 => vec![format!("(signbit({value}) and {value} = 0)"), value],
-            Type::Decimal { precision: 19.., .. } => vec![format!("{value}::varchar")],
+            Type::Decimal { precision: 19.., .. } => vec![format!("{value}::double"), value],
             kind if kind.is_nested() => vec![format!("{value}::varchar")],
             _ => vec![value],
         }
     });
     values.collect()
 }
+
+/// Changes whenever [`row_digest`] does, since digests are stored.
+pub const DIGEST_METHOD: u32 = 2;
 
 /// A query for one text that is the same for the same rows in any order.
 pub fn row_digest(schema: &Schema, stored: &str) -> String {

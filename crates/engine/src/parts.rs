@@ -198,7 +198,7 @@ impl Context<'_> {
         }
         let version = self.store.keep(contents, extends)?;
         digest
-            .map(|digest| self.store.row_digest(&version.id, self.digest_method(), || Ok(digest)))
+            .map(|digest| self.store.row_digest(&version.id, &self.digest_method(), || Ok(digest)))
             .transpose()?;
         Ok(version)
     }
@@ -210,12 +210,12 @@ impl Context<'_> {
     }
 
     fn version_digest(&self, version: &Version) -> Result<String> {
-        self.store.row_digest(&version.id, self.digest_method(), || self.digest_rows(version))
+        self.store.row_digest(&version.id, &self.digest_method(), || self.digest_rows(version))
     }
 
     /// DuckDB's hash function may change between its releases.
-    fn digest_method(&self) -> &str {
-        self.packages.version("duckdb").unwrap_or_default()
+    fn digest_method(&self) -> String {
+        format!("{}/{}", self.packages.version("duckdb").unwrap_or_default(), relation::DIGEST_METHOD)
     }
 
     fn digest_rows(&self, contents: &Contents) -> Result<String> {

@@ -76,6 +76,13 @@ impl Layout {
         (0..self.roles.len()).map(shown).collect::<Option<_>>().filter(|_| keeps_groups)
     }
 
+    /// Whether the result of `select` holds its totals, whether or not its source has columns named like its items.
+    pub fn is_surely_in_result(select: &Value, calls: &Calls) -> bool {
+        let aliases = list(&select["select_list"]).iter().filter_map(alias).collect();
+        let holds = |source| Self::of(select, calls, source).is_ok_and(|layout| layout.in_result().is_some());
+        select["type"] == "SELECT_NODE" && [HashSet::new(), aliases].iter().all(holds)
+    }
+
     /// The `select` that makes the original's columns, which have these `names`, from the view of the totals.
     pub fn reading(self, totals: &TableName, names: Vec<String>) -> Value {
         let mut select = self.rest;

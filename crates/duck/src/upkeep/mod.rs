@@ -30,6 +30,7 @@ use tablemill_model::sql_text::{TokenKind, tokens};
 pub use self::added::{added_view, earlier_view};
 use self::calls::Calls;
 pub use self::grouping::Grouping;
+use self::layout::Layout;
 use crate::{Failure, Session};
 
 /// Why a query must be run in full. It ends the sentence "a full build, since …".
@@ -56,8 +57,18 @@ pub struct Stage {
     is_additive: bool,
 }
 
-/// Whether a query may have totals to keep. It is far cheaper than [`Upkeep::of`].
-pub fn may_group(query: &str) -> bool {
+/// Whether a build may have to keep totals beside its result. It is far cheaper than [`Upkeep::of`].
+pub fn may_keep_totals(session: &mut Session, query: &str) -> bool {
+    let mut shows_them = || {
+        let tree = tree::parse(session, query).ok()?;
+        let calls = Calls::in_query(session, &tree).ok()?;
+        let mut inner = tree::nodes(&tree).skip(1).filter(|node| node["type"] == "SELECT_NODE");
+        Some(!inner.any(|select| calls.groups(select)) && Layout::is_surely_in_result(&tree, &calls))
+    };
+    may_group(query) && shows_them() == Some(false)
+}
+
+fn may_group(query: &str) -> bool {
     let groups = |word: &str| word == "group" || grouping::combiner(word).is_some();
     tokens(query)
         .iter()
@@ -80,7 +91,8 @@ impl Upkeep {
         if tokens(query).iter().any(|token| token.is("collate")) && may_group(query) {
             return Err("it groups with `collate`".into());
         }
-        let mut tree = tree::parse(session, query)?;
+        // Only a `pivot` that finds its columns in the data has an outline and no tree.
+        let mut tree = tree::parse(session, query).map_err(|_| "it uses `pivot`")?;
         let written_back = tree::render(session, &tree)?;
         if tree::parse(session, &written_back)? != tree {
             return Err("DuckDB cannot write it back exactly".into());

@@ -9,7 +9,7 @@ mod refresh;
 use std::collections::BTreeMap;
 
 use tablemill_duck::Session;
-use tablemill_duck::upkeep::{Obstacle, Tables, Upkeep, may_group};
+use tablemill_duck::upkeep::{Obstacle, Tables, Upkeep, may_keep_totals};
 use tablemill_model::continuity::Restart;
 use tablemill_model::{At, Fact, Kind, Query, Reason, Result, Step, Strategy, TableName};
 
@@ -27,7 +27,7 @@ pub(crate) fn execute(job: &Job, query: &Query, session: &mut Session) -> Result
         return Ok(None);
     }
     let growth = growth(context, job.reasons)?.ok();
-    if growth.is_none() && !may_group(&query.text) {
+    if growth.is_none() && (step.inputs.is_empty() || !may_keep_totals(session, &query.text)) {
         return Ok(None);
     }
     let Ok(upkeep) = Upkeep::of(session, &query.text) else { return Ok(None) };
