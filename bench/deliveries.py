@@ -27,7 +27,7 @@ from harness import (
     tablemill,
 )
 
-ROW_BYTES = 280
+ROW_BYTES = 520
 ROWS = int(os.environ.get("DELIVERIES_MB", 1000)) * 1_000_000 // ROW_BYTES
 NOISE = " || ".join(f"sha256((range + {turn * ROWS})::varchar)" for turn in range(8))
 QUERY = f"select range as id, range * 0.25::double as amount, {NOISE} as note from range({ROWS})"

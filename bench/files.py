@@ -20,10 +20,10 @@ TABLE = """select range as id, 'customer ' || (hash(range) % 50000) as customer,
 ANSWER = """select count(*), count(distinct customer), sum(round(amount * 100) * quantity)::bigint,
     max(due::date)::varchar, max(placed_at::timestamp)::varchar, count_if(paid)::bigint from {}"""
 DUCKDB = """import duckdb, sys
-duckdb.execute(f"copy (from '{sys.argv[1]}') to 'peer.parquet' (compression zstd, compression_level 1)")
+duckdb.execute(f"copy (from '{sys.argv[1]}') to 'peer.parquet'")
 """
 PANDAS = """import pandas, sys
-pandas.read_excel(sys.argv[1], engine="calamine").to_parquet("peer.parquet", compression="zstd")
+pandas.read_excel(sys.argv[1], engine="calamine").to_parquet("peer.parquet")
 """
 WORKBOOK = """import pandas, sys
 pandas.read_parquet("rows.parquet").to_excel(sys.argv[1], index=False, engine="xlsxwriter")

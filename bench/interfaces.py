@@ -50,7 +50,7 @@ def started(root: Path, *arguments: str) -> Iterator[tuple[Any, Any]]:
 @contextlib.contextmanager
 def over_http(root: Path) -> Iterator[Ask]:
     with started(root, "serve", "--port", "0", "--json") as (_, output):
-        address = json.loads(b"".join(iter(output.readline, b"}\n")) + b"}")
+        address = json.loads(output.readline())
         connection = http.client.HTTPConnection(address["url"].removeprefix("http://").strip("/"))
 
         def ask(query: dict[str, str]) -> Any:
@@ -141,7 +141,9 @@ def served(root: Path, file: Path, size: str, times: int) -> Iterator[Comparison
 def difference(root: Path, file: Path, rows: int, times: int) -> Comparison:
     duckdb.execute(f"copy ({ROWS.format(rows, rows * 101 // 100)}) to '{file.with_name('1.parquet')}'")
     tablemill(root, "run")
-    require_equal(json.loads(tablemill(root, "diff", "raw.visits", "--json"))[0]["added"], rows // 100)
+    require_equal(
+        json.loads(tablemill(root, "diff", "raw.visits", "--json"))["tables"][0]["added"], rows // 100
+    )
     added = f"select count(*) from (from '{file.with_name('*.parquet')}' except all from '{file}')"
     ours, theirs = (
         quietly(PROGRAM, "-C", root, "diff", "raw.visits"),

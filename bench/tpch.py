@@ -54,7 +54,9 @@ MARTS = {
         "l_commitdate < l_receiptdate",
     ),
 }
-ANSWER = "select count(*), sum(hash(t) % 1000003)::bigint from {} as t"
+# DuckDB's averages differ in their last digit from one plan to another.
+ANSWER = """select count(*), sum(hash(t) % 1000003)::bigint from (select
+    if(typeof(columns(*)) = 'DOUBLE', (columns(*)::varchar)::float::varchar, columns(*)::varchar) from {}) as t"""
 
 
 def queries(source: Callable[[str], str], model: Callable[[str], str]) -> dict[str, str]:
@@ -149,8 +151,8 @@ def from_nothing(work: Callable[[], object], state: Path) -> float:
     return timed(work, times=ROUNDS, before=remove)
 
 
-def our_answers(root: Path, question: str = ANSWER) -> list[object]:
-    return [first_row(root, question.format(f"mart.{name}")) for name in ("wide", *MARTS)]
+def our_answers(root: Path) -> list[object]:
+    return [first_row(root, ANSWER.format(f"mart.{name}")) for name in ("wide", *MARTS)]
 
 
 def measure(bench: Bench) -> Iterator[Comparison]:
@@ -158,11 +160,9 @@ def measure(bench: Bench) -> Iterator[Comparison]:
     root = our_project(bench, data)
     ours = from_nothing(partial(tablemill, root, "run"), root / ".tablemill")
 
-    def check(peer: str, database: Path, schema: str = "", question: str = ANSWER) -> None:
-        theirs = [
-            bench.ask_duckdb(peer, database, question.format(schema + name)) for name in ("wide", *MARTS)
-        ]
-        require_equal(our_answers(root, question), theirs)
+    def check(peer: str, database: Path, schema: str = "") -> None:
+        theirs = [bench.ask_duckdb(peer, database, ANSWER.format(schema + name)) for name in ("wide", *MARTS)]
+        require_equal(our_answers(root), theirs)
 
     work = "TPC-H scale 1, from nothing"
     dbt = bench.dbt("dbt", queries(data.files, "{{{{ ref('{}') }}}}".format))
@@ -194,9 +194,7 @@ def measure(bench: Bench) -> Iterator[Comparison]:
         rounds.append([timed(run, before=os.sync) for run in runs])
     refresh, tables, incremental = (sorted(seconds)[ROUNDS // 2] for seconds in zip(*rounds, strict=True))
     check("dbt", bench.folder / "dbt/db.duckdb")
-    # An average that is divided by hand differs in its last digit.
-    totals = "select count(*), (sum(revenue) * 10000)::bigint from {}"
-    check("dbt", bench.folder / "by_hand/db.duckdb", question=totals)
+    check("dbt", bench.folder / "by_hand/db.duckdb")
     work = "The same, after 1% more orders and lines"
     yield Comparison(work, refresh, "dbt's table models", tables, at_least=10)
     yield Comparison(work, refresh, "dbt's incremental models, written by hand", incremental, at_least=2)

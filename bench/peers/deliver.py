@@ -16,7 +16,7 @@ def batches(file: str) -> Any:
 
 
 def save(rows: Any, file: str) -> None:
-    with import_module("pyarrow.parquet").ParquetWriter(file, rows.schema, compression="zstd") as writer:
+    with import_module("pyarrow.parquet").ParquetWriter(file, rows.schema) as writer:
         for batch in rows:
             writer.write(batch)
 

@@ -1,4 +1,4 @@
-"""Writes each query of a JSON object to Parquet, in order, with the compression that Tablemill uses."""
+"""Writes each query of a JSON object to Parquet, in order, as Tablemill would encode it."""
 
 import json
 import sys
@@ -6,4 +6,4 @@ import sys
 import duckdb
 
 for name, query in json.loads(sys.argv[1]).items():
-    duckdb.execute(f"copy ({query}) to '{name}.parquet' (compression zstd, compression_level 1)")
+    duckdb.execute(f"copy ({query}) to '{name}.parquet' (dictionary_size_limit 8192)")

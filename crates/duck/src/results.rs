@@ -134,13 +134,22 @@ impl Session {
 }
 
 /// The end of a `COPY` statement. `options` start with a comma.
+///
+/// Giving up on a dictionary early, and Snappy in place of zstd, make a wide table a fifth faster to write and
+/// read. Version 2 encodings would too, but files are delivered as they are, and some warehouses refuse them.
 fn destination(path: &Path, options: &str) -> String {
-    format!("to {} (format parquet, compression zstd, compression_level 1{options})", path_literal(path))
+    format!(
+        "to {} (format parquet, compression snappy, dictionary_size_limit 8192{options})",
+        path_literal(path)
+    )
 }
 
 fn json_text(value: &str, spelling: &str) -> String {
     match sql_type::parse(spelling, &sql_type::WIDEST) {
-        Ok(Type::Decimal { .. }) => format!("{value}::varchar"),
+        Ok(Type::Decimal { .. } | Type::Int { .. } | Type::Boolean) => format!("{value}::varchar"),
+        Ok(Type::Float32 | Type::Float64) => {
+            format!(r#"if(isfinite({value}), {value}::varchar, '"' || {value}::varchar || '"')"#)
+        }
         Ok(kind) if !spelling.contains("TUPLE(") => {
             // JSON has no word for NaN or infinity, so they become texts.
             let finite = |value: &str, kind: &Type| {

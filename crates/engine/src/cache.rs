@@ -16,7 +16,8 @@ use tablemill_model::{Error, Limit, Location, Result, locked};
 use tablemill_store::digest_file;
 
 const FILE: &str = "cache.json";
-const RELEASE: &str = env!("CARGO_PKG_VERSION");
+/// The second number goes up when answers change within a release.
+const RELEASE: &str = concat!(env!("CARGO_PKG_VERSION"), "/2");
 
 /// What changes whenever a file does: size, inode, and the times of its last write and last change.
 type Stamp = (u64, u64, i64, i64, i64, i64);
@@ -126,7 +127,10 @@ impl Cache {
     /// Failing to save only makes the next operation slower, so it is not reported.
     pub fn save(&self) {
         let Some(state) = LazyLock::get(&self.state) else { return };
-        let State { saved, changed: true, answers_used, first_seen } = &mut *locked(state) else { return };
+        let State { saved, changed: changed @ true, answers_used, first_seen } = &mut *locked(state) else {
+            return;
+        };
+        *changed = false;
         saved.release = RELEASE.to_owned();
         saved.digests.retain(|path, _| first_seen.contains_key(path) || path.exists());
         // Other environments and variables have answers of their own, so unused ones may stay for a while.

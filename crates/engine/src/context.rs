@@ -86,7 +86,13 @@ impl<'a> Context<'a> {
 
     /// `published` supplies the tables that scripts saved.
     pub fn load_project(&self, published: &Snapshot) -> Result<Graph> {
-        tablemill_project::load(&self.workspace.config, &crate::inspector::Inspector::new(self, published))
+        let graph = tablemill_project::load(
+            &self.workspace.config,
+            &crate::inspector::Inspector::new(self, published),
+        );
+        // Others can then look at the project during a long run without importing it again.
+        self.cache.save();
+        graph
     }
 
     pub fn emit(&self, event: Event<'_>) {

@@ -9,7 +9,7 @@ use tablemill_model::sql_text::{identifier, identifiers};
 use tablemill_model::text::joined;
 use tablemill_model::widen::widen;
 use tablemill_model::{
-    Column, Contents, Error, Graph, Kind, Result, Rule, Sample, Schema, Shape, TableName, Type,
+    Column, Contents, Error, Graph, Kind, Part, Result, Rule, Sample, Schema, Shape, TableName, Type,
 };
 use tablemill_store::Snapshot;
 
@@ -148,6 +148,8 @@ pub(crate) fn compare(
         return Ok(TableDiff { added: b.rows(), removed: a.rows(), ..diff });
     };
     let mut session = context.session(context.limit())?;
+    let times = |side: &Contents, part: &Part| side.parts.iter().filter(|own| own.path == part.path).count();
+    let is_shared = |part: &Part| a.schema == b.schema && times(a, part) == times(b, part);
     for (name, contents) in [("old", a), ("new", b)] {
         // A column whose type has changed is compared as a type that holds both, or else as text.
         let value = |name: &str, column: &Column| match contents.schema.find(&column.name) {
@@ -155,10 +157,13 @@ pub(crate) fn compare(
             _ => format!("{name}::{}", tablemill_duck::sql_type::name(&column.kind)),
         };
         let list = tablemill_duck::relation::select_list(&common, value);
-        session.execute(&format!(
-            "create temp view {name} as select {list} from ({})",
-            context.rows_of(contents)
-        ))?;
+        let view = |rows: &Contents| format!("select {list} from ({})", context.rows_of(rows));
+        // The files that both versions have cancel out.
+        let own = contents.parts.iter().filter(|part| !is_shared(part));
+        let own = context.at_least_one(own.cloned().collect(), &contents.schema, context.limit())?;
+        session.define_view(name, &view(contents))?;
+        session
+            .define_view(&format!("only_{name}"), &view(&Contents::table(contents.schema.clone(), own)))?;
     }
     diff.key = usable_key(&mut session, &common, keys)?;
     count_rows(&mut session, &common, &mut diff, shown)?;
@@ -201,7 +206,7 @@ fn usable_key(session: &mut Session, common: &Schema, keys: Keys) -> Result<Vec<
 
 fn count_rows(session: &mut Session, common: &Schema, diff: &mut TableDiff, shown: u64) -> Result<()> {
     let (columns, exact) = (identifiers(common.names()), distinguishing(common, "").join(", "));
-    let sides = "select 1 as __side, * from new union all select -1, * from old";
+    let sides = "select 1 as __side, * from only_new union all select -1, * from only_old";
     session.execute(&format!(
         "create temp table differing as select * from (
              select sum(__side)::bigint as __surplus, {columns} from ({sides}) group by {columns}, {exact}) where __surplus != 0"

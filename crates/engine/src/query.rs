@@ -56,6 +56,8 @@ impl Workspace {
             }
             None => sql.to_owned(),
         };
+        // Lets DuckDB's threads work ahead of the one that takes the rows.
+        session.execute("set streaming_buffer_size = '32MB'")?;
         stream(&mut session, &sql, cells, rows)
     }
 

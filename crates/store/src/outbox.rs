@@ -29,7 +29,7 @@ pub struct Owed {
     #[serde(skip)]
     pub target: String,
     pub env: Option<String>,
-    #[serde(flatten)]
+    #[serde(rename = "target")]
     pub locator: Locator,
     pub since: String,
     pub attempts: u32,

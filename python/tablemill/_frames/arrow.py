@@ -1,6 +1,7 @@
 """Arrow tables and streams."""
 
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from tablemill._frames import Handed, categories_of, category
 _BATCH_ROWS = 65_536
 _GROUP_ROWS = 4 * 122_880
 _GROUP_BYTES = 64 << 20
+_PIECE_ROWS = 2 * _GROUP_ROWS
 
 
 def schema_of(handed: Handed) -> pa.Schema:
@@ -86,8 +88,7 @@ class Writer:
         table = self._prepared(table)
         if self._file is None or not self._file.schema.equals(table.schema):
             self.close()
-            self.files.append(str(self._folder / f"{len(self.files)}.parquet"))
-            self._file = _open(self.files[-1], table.schema)
+            self._file = self._next_file(table.schema)
         self._waiting.append(table)
         self._waiting_rows += table.num_rows
         self._waiting_bytes += table.get_total_buffer_size()
@@ -109,10 +110,29 @@ class Writer:
         known = ((name, found) for name, found in levels if name not in self._open_ended)
         return {name: category(list(found), ordered=name in self._ordered) for name, found in known}
 
+    def _next_file(self, schema: pa.Schema) -> pq.ParquetWriter:
+        self.files.append(str(self._folder / f"{len(self.files)}.parquet"))
+        return _open(self.files[-1], schema)
+
     def _flush(self) -> None:
         if self._file is not None and self._waiting:
-            self._file.write_table(pa.concat_tables(self._waiting), row_group_size=_GROUP_ROWS)
+            table = pa.concat_tables(self._waiting)
+            if (pieces := min(pa.cpu_count(), table.num_rows // _PIECE_ROWS)) > 1:
+                self._write_in_pieces(table, pieces)
+            else:
+                self._file.write_table(table, _GROUP_ROWS)
         self._waiting, self._waiting_rows, self._waiting_bytes = [], 0, 0
+
+    def _write_in_pieces(self, table: pa.Table, pieces: int) -> None:
+        """A file is encoded on one thread, so a long table goes into several at once."""
+        files = [self._file, *(self._next_file(table.schema) for _ in range(pieces - 1))]
+        rows = -(-table.num_rows // pieces)
+        slices = (table.slice(piece * rows, rows) for piece in range(pieces))
+        with ThreadPoolExecutor(pieces) as threads:
+            list(threads.map(pq.ParquetWriter.write_table, files, slices, [_GROUP_ROWS] * pieces))
+        *full, self._file = files
+        for file in full:
+            pq.ParquetWriter.close(file)
 
     def _prepared(self, table: pa.Table) -> pa.Table:
         table = table.replace_schema_metadata(None)

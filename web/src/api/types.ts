@@ -143,9 +143,7 @@ export type Delivery = {
 
 export type Owed = {
   id: string;
-  connection: string;
-  path?: string;
-  table: string;
+  target: { connection: string; path?: string; table?: string };
   since: string;
   attempts: number;
   error: Problem | null;

@@ -34,10 +34,10 @@ export function Deliveries({ table }: { table: string }) {
                 <h2>Still owed</h2>
                 <div class="framed">
                   <List label="Owed deliveries" headings={["Target", "Since", "#Attempts", "Last error"]}>
-                    {owed.map(({ id, connection, path, table, since, attempts, error }) => (
+                    {owed.map(({ id, target, since, attempts, error }) => (
                       <tr key={id}>
                         <td class="id">
-                          {connection}:{path ?? table}
+                          {target.connection}:{target.path ?? target.table}
                         </td>
                         <td>
                           <Ago time={since} />

@@ -1,7 +1,7 @@
 //! `sql`: a query's rows as a table, CSV or JSON, streamed.
 
 use tablemill_engine::{Cells, Rows, TextBatch, TextColumn};
-use tablemill_model::text::{counted, joined};
+use tablemill_model::text::counted;
 use tablemill_model::{Error, Result};
 
 use super::Call;
@@ -89,20 +89,13 @@ impl Rows for Printer {
         for row in (0..batch.rows).map(|row| batch.row(row)) {
             match self.format {
                 RowFormat::Csv => push_csv_row(&mut text, row),
-                RowFormat::Json | RowFormat::Jsonl => {
-                    let pairs = joined(
-                        self.keys
-                            .iter()
-                            .zip(row)
-                            .map(|(key, cell)| format!("{key}{}", cell.unwrap_or("null"))),
-                        ", ",
-                    );
-                    text += &match self.format {
-                        RowFormat::Json => {
-                            format!("{}\n  {{{pairs}}}", if self.rows == 0 { '[' } else { ',' })
-                        }
-                        _ => format!("{{{pairs}}}\n"),
-                    };
+                RowFormat::Json => {
+                    text += if self.rows == 0 { "[\n  " } else { ",\n  " };
+                    push_json_row(&mut text, &self.keys, row);
+                }
+                RowFormat::Jsonl => {
+                    push_json_row(&mut text, &self.keys, row);
+                    text.push('\n');
                 }
                 RowFormat::Table if !self.is_terminal => {
                     self.grid.add(row.map(|cell| grid::value(cell, usize::MAX)))
@@ -121,13 +114,24 @@ impl Rows for Printer {
     }
 }
 
+fn push_json_row<'a>(text: &mut String, keys: &[String], row: impl Iterator<Item = Option<&'a str>>) {
+    for (position, (key, cell)) in keys.iter().zip(row).enumerate() {
+        text.extend([if position == 0 { "{" } else { ", " }, key, cell.unwrap_or("null")]);
+    }
+    text.push('}');
+}
+
 /// Null is an empty field, and empty text is `""`.
 fn push_csv_row<'a>(text: &mut String, row: impl Iterator<Item = Option<&'a str>>) {
     for (position, cell) in row.enumerate() {
         text.extend((position > 0).then_some(','));
         match cell {
-            Some(cell) if cell.is_empty() || cell.contains([',', '"', '\n', '\r']) => {
-                *text += &format!("\"{}\"", cell.replace('"', "\"\""))
+            Some(cell)
+                if cell.is_empty()
+                    || cell.bytes().any(|byte| matches!(byte, b',' | b'"' | b'\n' | b'\r')) =>
+            {
+                // Each quote ends one piece and starts the next, which doubles it.
+                cell.split('"').for_each(|piece| text.extend(["\"", piece, "\""]));
             }
             cell => *text += cell.unwrap_or_default(),
         }
