@@ -56,7 +56,8 @@ MARTS = {
 }
 # DuckDB's averages differ in their last digit from one plan to another.
 ANSWER = """select count(*), sum(hash(t) % 1000003)::bigint from (select
-    if(typeof(columns(*)) = 'DOUBLE', (columns(*)::varchar)::float::varchar, columns(*)::varchar) from {}) as t"""
+    if(typeof(columns(*)) = 'DOUBLE', (columns(*)::varchar)::float::varchar, columns(*)::varchar)
+    from {}) as t"""
 
 
 def queries(source: Callable[[str], str], model: Callable[[str], str]) -> dict[str, str]:

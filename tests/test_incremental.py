@@ -1,4 +1,4 @@
-"""Plain SQL over tables that grow: what is incremental, what is not, and that both give a full build's rows."""
+"""Plain SQL over tables that grow: what is incremental, and that it gives a full build's rows."""
 
 from collections import Counter
 
@@ -22,7 +22,8 @@ INCREMENTAL = [
     "select 1 as first union all by name select g from raw.t",
     "select k, n, u from raw.t, unnest([v, k]) with ordinality as each(u, n)",
     "select k, unnest([v, 1]) from raw.t",
-    "with t(a, b) as (select k, g from raw.t), u as (from t where a > 1) select c, x.b from u as x(c) join t on c = a",
+    "with t(a, b) as (select k, g from raw.t), u as (from t where a > 1)"
+    " select c, x.b from u as x(c) join t on c = a",
     "with still as (from raw.t) from (with still as (from raw.still) from still) join still using (k)",
     "select count(*), count(v), sum(v), min(g), max(day), avg(v) from raw.t",
     "select sum(v) from raw.t where k = 3",
@@ -36,7 +37,8 @@ INCREMENTAL = [
     "select k, v * 2 as w, sum(w) from raw.t where w > 0 group by all",
     "select k, k + sum(v) as mixed, 2 as two, round(avg(v), 2) as mean from raw.t group by k",
     "select (v * 0)::double * sign(v) as zero, count(*) from raw.t group by all having count(*) > 9",
-    "select s, day(i), n from (select {'k': [k]} as s, to_days(v::int) as i, count(*) as n from raw.t group by all)",
+    "select s, day(i), n"
+    " from (select {'k': [k]} as s, to_days(v::int) as i, count(*) as n from raw.t group by all)",
     "select min(e)::varchar as low from (select if(k = 3, 'a', 'z')::enum('z', 'a') as e from raw.t)",
     "select sum(v::hugeint * 4000000000000000000 // 10)::varchar as huge from raw.t where v > 0",
     "select day, sum(sum(v)) over (order by day) as running from raw.t group by day",
@@ -44,7 +46,8 @@ INCREMENTAL = [
     "with d as (select day, sum(v) as s from raw.t group by 1) select median(s), max(s) from d",
     "with d as (select day, sum(v) as s from raw.t group by 1) from d where s = (select max(s) from d)",
     "from (select k, sum(v) as s from raw.t group by k) full join raw.still using (k)",
-    "select name, count(*) from raw.t join (select k, min(name) as name from raw.still group by 1) using (k) group by 1",
+    "select name, count(*) from raw.t"
+    " join (select k, min(name) as name from raw.still group by 1) using (k) group by 1",
 ]
 
 FULL = {
@@ -70,10 +73,10 @@ FULL = {
     "select k, unnest([1, 2]), count(*) from raw.t group by k": "it groups with `*`, `#` or `unnest`",
     "select sum(v) as k from raw.t group by k having k > 1": "`k` names both a column that it reads and one",
     "select k, count(*) from raw.t group by all having v > 1": "DuckDB cannot run it in parts",
-    "from raw.t join (select k, max(v) as v from raw.t group by k) using (k, v)": "against totals that change",
+    "from raw.t join (select k, max(v) as v from raw.t group by k) using (k, v)": "against totals",
     "from query_table('raw.t')": "it calls `query_table()`",
     "--| always = false\nfrom raw.t where day < current_date + 9999": "`current_date` reads the clock",
-    "with recursive r as (select k from raw.t union select k + 1 from r where k < 4) from r": "`with recursive`",
+    "with recursive r as (select k from raw.t union select k + 1 from r where k < 4) from r": "recursive",
     "from (pivot raw.t on g in ('a') using sum(v) group by k)": "it uses `pivot` or `unpivot`",
 }
 

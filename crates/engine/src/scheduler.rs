@@ -23,6 +23,8 @@ struct State {
     nodes: Vec<Node>,
     ready: VecDeque<usize>,
     active: usize,
+    /// Those of the active steps that take only half a job.
+    light: BTreeSet<usize>,
     unfinished: usize,
     reserved: u64,
     /// The steps that hold the one shared runtime. Each but the last is waiting for the next.
@@ -51,7 +53,7 @@ impl<'a> Scheduler<'a> {
             let mut state = locked(&self.state);
             self.want(&mut state, steps.into_iter().collect());
             while state.unfinished > 0 {
-                if state.active < self.jobs
+                if self.has_room(&state)
                     && let Some(step) = state.ready.pop_front()
                 {
                     state.active += 1;
@@ -95,6 +97,12 @@ impl<'a> Scheduler<'a> {
         state.reserved += state.nodes[step].reserved;
     }
 
+    /// Gives back half of the job of a step that will mostly wait for the disk, and for no other step.
+    pub fn lighten(&self, step: usize) {
+        locked(&self.state).light.insert(step);
+        self.changed.notify_all();
+    }
+
     /// Runs `work` with the one shared runtime, which a waiting step lends only to the steps that it waits for.
     pub fn exclusively<T>(&self, step: usize, work: impl FnOnce() -> T) -> T {
         let is_free = |state: &State| {
@@ -112,6 +120,11 @@ impl<'a> Scheduler<'a> {
         outcome
     }
 
+    /// Whether a whole job is free.
+    fn has_room(&self, state: &State) -> bool {
+        state.active - state.light.len() / 2 < self.jobs
+    }
+
     fn wait<'s>(&self, state: MutexGuard<'s, State>) -> MutexGuard<'s, State> {
         self.changed.wait(state).unwrap_or_else(PoisonError::into_inner)
     }
@@ -126,7 +139,7 @@ impl<'a> Scheduler<'a> {
         state.active -= 1;
         state.reserved -= state.nodes[step].reserved;
         self.changed.notify_all();
-        while !(ready(&state) && state.active < self.jobs) {
+        while !(ready(&state) && self.has_room(&state)) {
             state = self.wait(state);
         }
         state.active += 1;
@@ -170,11 +183,13 @@ impl<'a> Scheduler<'a> {
                     }
                 }
             }
+            state.active -= 1;
+            state.light.remove(&step);
             self.changed.notify_all();
-            match state.ready.pop_front() {
-                Some(next) => step = next,
-                None => return state.active -= 1,
-            }
+            let has_room = self.has_room(&state);
+            let Some(next) = state.ready.pop_front_if(|_| has_room) else { return };
+            state.active += 1;
+            step = next;
         }
     }
 

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use tablemill_model::{Blob, Contents, Error, Limit, Part, Result, digest};
 
-use crate::{Store, WriteLock, new_id};
+use crate::{Store, WriteLock, new_id, now};
 
 /// Inside the data folder, so that keeping a file is a rename.
 pub const SCRATCH: &str = "tmp-tablemill";
@@ -46,6 +46,8 @@ impl Store {
     /// Moves the scratch files of `contents` into place, durably.
     pub(crate) fn settle(&self, contents: &mut Contents) -> Result<()> {
         let (mut folders, mut moved) = (BTreeSet::new(), Vec::new());
+        // One folder a minute, since making a folder costs more than writing a small file.
+        let shelf = format!("{:02x}", now() / 60_000 % 256);
         let parts = contents.parts.iter_mut().map(|part| (&mut part.path, ".parquet".to_owned()));
         // Libraries tell a file's format from its ending.
         let ending = |name: &str| {
@@ -58,12 +60,12 @@ impl Store {
                 continue;
             }
             let id = id_of(Path::new(path)).map_or_else(new_id, str::to_owned);
-            let folder = self.path(&id[..2]);
+            let folder = self.path(&shelf);
             if !folder.exists() {
                 fs_err::create_dir_all(&folder)?;
                 folders.insert(self.data.clone());
             }
-            let settled = format!("{}/{id}{ending}", &id[..2]);
+            let settled = format!("{shelf}/{id}{ending}");
             fs_err::rename(self.path(path), self.path(&settled))?;
             moved.push((self.path(&settled), settled.clone()));
             *path = settled;

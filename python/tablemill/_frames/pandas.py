@@ -109,8 +109,8 @@ def _column(name: str, values: "pd.Series[Any]", known: pa.DataType | None) -> A
 
 
 def _objects(name: str, values: Any, known: pa.DataType | None) -> Any:
-    if pd.api.types.infer_dtype(values, skipna=False) == "string":
-        return pa.array(values, pa.string())
+    if pd.api.types.infer_dtype(values, skipna=True) == "string":
+        return pa.array(values, pa.string(), from_pandas=True)
     kinds = set(map(type, values)) - _MISSING
     if len(kinds) > 1:
         values = np.where(pd.isna(values), None, values)

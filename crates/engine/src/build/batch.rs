@@ -9,6 +9,9 @@ use super::Builder;
 use crate::execute::{self, Job, Yielded};
 use crate::inputs::Bound;
 
+/// A query over less than this takes about as long as syncing its result.
+const SMALL_QUERY_BYTES: u64 = 1 << 20;
+
 impl Builder<'_> {
     /// The step's batch, whether it was found staged, and whether its code stayed as it was while it ran.
     pub(super) fn batch(
@@ -90,7 +93,11 @@ impl Builder<'_> {
 
     fn execute(&self, job: &Job) -> Result<Yielded> {
         let context = self.run.context;
-        self.run.scheduler.reserve(self.index, job.inputs.iter().map(Bound::memory).sum());
+        let memory = job.inputs.iter().map(Bound::memory).sum();
+        self.run.scheduler.reserve(self.index, memory);
+        if matches!(self.step.body, Body::Query(_)) && (1..SMALL_QUERY_BYTES).contains(&memory) {
+            self.run.scheduler.lighten(self.index);
+        }
         for attempt in 0..self.step.retries {
             match execute::execute(job, context.limit().within(self.step.timeout)) {
                 Err(error) if error.kind == Kind::Step && !self.is_blocked() => {
