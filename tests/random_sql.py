@@ -67,7 +67,7 @@ class Queries:
             known = [(name, Sql(name, joins)) for name, joins in self.tables.items()]
             name, sql = self.pick.choice(known + self.ctes * 2)
         else:
-            sql = (self.groups if self.pick.random() < 0.15 else self.rows)(depth - 1)
+            sql = (self.groups if self.pick.random() < 0.08 else self.rows)(depth - 1)
             name = f"({sql.text})"
             if self.pick.random() < 0.5:
                 name = f"w{len(self.ctes)}"
@@ -76,7 +76,7 @@ class Queries:
 
     def rows(self, depth):
         pick, source = self.pick, self.source(depth)
-        kind = pick.choices([self.filtered, self.union, self.join, self.other], [4, 2, 4, 2])[0]
+        kind = pick.choices([self.filtered, self.union, self.join, self.other], [8, 4, 8, 1])[0]
         return kind(source, self.source(pick.randint(0, depth)))
 
     def filtered(self, source, _):
@@ -91,7 +91,7 @@ class Queries:
     def join(self, left, right):
         if left.joins + right.joins >= 2:
             return self.filtered(left, right)
-        kind = self.pick.choices(["inner", "left", "right", "full", "semi", "anti"], [9, 2, 1, 1, 1, 1])[0]
+        kind = self.pick.choices(["inner", "left", "right", "full", "semi", "anti"], [20, 2, 1, 1, 1, 1])[0]
         on = self.pick.choice(
             ["using (k)", "on x.k = y.k and x.v < y.v", "on x.k = y.k and x.g is not distinct from y.g"]
         )

@@ -36,7 +36,7 @@ class History:
     def write_step(self, step):
         earlier = {name: sql.joins for name, sql in list(self.queries.items())[:step] if sql.joins < 2}
         tables = {f"raw.{source}": 0 for source in SOURCES}
-        tables |= dict(self.pick.sample(sorted(earlier.items()), min(2, len(earlier))))
+        tables |= dict(self.pick.sample(sorted(earlier.items()), min(self.pick.randrange(3), len(earlier))))
         name, sql = f"q.s{step}", Queries(self.pick, tables).query()
         if name not in self.queries or sql.joins <= self.queries[name].joins:
             self.queries[name] = sql

@@ -207,7 +207,7 @@ def test_a_dated_path_is_fixed_by_the_commit(make, project):
     for number in (1, 2):
         project.write("tables/raw/a.csv", f"id\n{number}\n")
         project.run("--no-deliver")
-    paths = [owed["path"] for owed in project.json("deliveries")]
+    paths = [owed["target"]["path"] for owed in project.json("deliveries")]
     assert store.names() == []
     project.call("deliveries", "retry")
     assert store.names() == paths

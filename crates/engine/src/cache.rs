@@ -16,8 +16,7 @@ use tablemill_model::{Error, Limit, Location, Result, locked};
 use tablemill_store::digest_file;
 
 const FILE: &str = "cache.json";
-/// The second number goes up when answers change within a release.
-const RELEASE: &str = concat!(env!("CARGO_PKG_VERSION"), "/2");
+const RELEASE: &str = env!("CARGO_PKG_VERSION");
 
 /// What changes whenever a file does: size, inode, and the times of its last write and last change.
 type Stamp = (u64, u64, i64, i64, i64, i64);

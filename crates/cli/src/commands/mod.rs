@@ -136,7 +136,8 @@ fn dispatch(cli: &Cli, host: Host, limit: Limit, progress: &Arc<Progress>) -> Re
 /// A variable need not be declared, so a slip in its name would otherwise pass without a word.
 fn note_misspelt_vars(cli: &Cli, workspace: &Workspace, progress: &Progress) {
     let declared = workspace.config.section("vars");
-    for (name, _) in cli.vars.iter().filter(|(name, _)| !declared.contains_key(name)) {
+    // Any short name is near some other.
+    for (name, _) in cli.vars.iter().filter(|(name, _)| name.len() > 2 && !declared.contains_key(name)) {
         if let Some(hint) = did_you_mean(name, declared.keys()) {
             progress.event(Event::Note(&format!("`[vars]` has no `{name}`; {hint}")));
         }
