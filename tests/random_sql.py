@@ -22,11 +22,12 @@ VALUES = {
     "f": ["f", "f", "f * 2", "coalesce(f, 0.25)"],
     "day": ["day", "day", "day + 1", "date_trunc('week', day)::date"],
 }
+# DuckDB's average of decimals differs in its last digit from one plan to another, so that is never kept.
 TOTALS = {
     "k": ["count(*) % 7", "max(k)", "count(g) % 5", "count_if(v > 0) % 7"],
     "g": ["min(g)", "max(g)", "bool_or(v > 0)::varchar", "bool_and(v > -90)::varchar"],
     "v": ["sum(v)", "count(*)", "sum(v) filter (where f > 0)", "max(v) - min(v)", "floor(avg(v))::bigint"],
-    "d": ["sum(d)", "min(d)", "coalesce(sum(d), 0) + count(*)", "avg(d)::decimal(12, 2)"],
+    "d": ["sum(d)", "min(d)", "coalesce(sum(d), 0) + count(*)", "(avg(d) + 1e-9)::decimal(12, 2)"],
     "f": ["sum(f)", "max(f)", "floor(avg(f) * 4) / 4"],
     "day": ["min(day)", "max(day)"],
 }
@@ -143,7 +144,7 @@ class Queries:
             [
                 "select g, k, sum(v) as v, count(*), min(day), max(f) from {} group by g, k",
                 "select day, sum(d) as total, count(*) as n from {} group by day order by day desc",
-                "select g, avg(v), avg(d), avg(f), mean(k) from {} group by all",
+                "select g, avg(v), avg(d)::float as d, avg(f), mean(k) from {} group by all",
                 "select count(*) as n, sum(d) as total, total / n as each, 'all' as label from {}",
                 "select month(day) as m, sum(v) as v from {} group by m having v > 0 order by v, m",
                 "select sum(v) as total from {} group by k, g order by total limit 5",

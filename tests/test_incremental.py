@@ -182,6 +182,14 @@ def test_many_small_batches_are_merged_and_counted_once(shop):
     assert shop.rows("select count(*), sum(mean) from q.high") == [(22, 17.0 + sum(range(3, 23)))]
 
 
+def test_an_average_of_decimals_is_rounded_once(project):
+    project.write("tables/q/mean.sql", "select avg(v::decimal(9, 2)) as mean, count(*) as n from raw.t")
+    for batch, values in enumerate(["43.41\n43.43\n43.42", "43.40\n43.44\n43.42\n43.42"]):
+        project.write(f"tables/raw/t/{batch}.csv", f"v\n{values}\n")
+        project.run()
+        assert project.rows("select mean from q.mean") == [(43.42,)]
+
+
 def test_a_sum_that_outgrows_64_bits(project):
     project.write("tables/q/total.sql", "select k, sum(v) as v from raw.t group by k")
     for batch, (k, times) in enumerate([(1, 1), (2, 3), (3, 1), (1, 3)]):

@@ -60,11 +60,7 @@ impl Grouping {
         let kinds = session.describe(&whole).map_err(doubt)?.into_iter().map(|(_, kind)| kind);
         let columns: Vec<_> = layout.roles.iter().copied().zip(kinds).collect();
         let averages = layout.averages.iter().enumerate().map(|(position, &(sum, count))| {
-            if !sql_type::parse(&columns[sum].1, &Type::INT64).is_ok_and(|kind| kind.is_number()) {
-                return Err("it takes an average of other than numbers".to_owned());
-            }
-            // As DuckDB itself does beside other aggregates. On its own, its `avg` may differ in the last digit.
-            let average = format!("{}::double / {}::double", quoted(sum), quoted(count));
+            let average = average(&quoted(sum), &columns[sum].1, &quoted(count))?;
             Ok(format!(", {average} as {}", identifier(&average_name(position))))
         });
         let grouping = Self {
@@ -137,4 +133,16 @@ fn quoted(position: usize) -> String {
 
 fn named(totals: &str, columns: usize) -> String {
     format!("select * from ({totals}) as totals({})", identifiers((0..columns).map(column_name)))
+}
+
+/// Dividing in SQL would round twice, and make 43.419999999999995 of 43.42, so DuckDB's own `avg` finishes it.
+fn average(sum: &str, kind: &str, count: &str) -> Result<String, Obstacle> {
+    let unscaled = match sql_type::parse(kind, &Type::INT64) {
+        Ok(Type::Float64) => return Ok(format!("{sum} / {count}")),
+        Ok(Type::Int { .. }) => sum.to_owned(),
+        Ok(Type::Decimal { scale, .. }) => format!("{sum} * 1{}", "0".repeat(scale.into())),
+        _ => return Err("it takes an average of other than numbers".into()),
+    };
+    let state = format!("{{'count': {count}::ubigint, 'value': ({unscaled})::hugeint}}");
+    Ok(format!("finalize(to_aggregate_state({state}, 'avg', ['{kind}']))"))
 }
