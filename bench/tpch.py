@@ -206,11 +206,12 @@ def ten_times_larger(bench: Bench, scale_one: float) -> Iterator[Comparison]:
     data = Data(bench, 10)
     # What Tablemill chooses by itself on a machine, or in a container, with that much memory.
     root = our_project(bench, data, f'[run]\nmemory = "{MEMORY_CAP // 10 * 7 // 10**6} MB"\n')
-    seconds, peak = cost([PROGRAM, "run"], root)
+    peaks = []
+    seconds = from_nothing(lambda: peaks.append(cost([PROGRAM, "run"], root)[1]), root / ".tablemill")
     lines = duckdb.execute(f"select count(*) from {data.files('lineitem')}").fetchall()[0][0]
     require_equal(first_row(root, "select sum(lines)::bigint from mart.customers"), [lines])
     yield Comparison("TPC-H scale 10, from nothing", seconds, "scale 1", scale_one, at_most=12)
-    yield Comparison("TPC-H scale 10: memory", peak, "the cap", MEMORY_CAP / 1e9, at_most=1, unit="GB")
+    yield Comparison("TPC-H scale 10: memory", max(peaks), "the cap", MEMORY_CAP / 1e9, at_most=1, unit="GB")
     data.grow()
     yield Comparison(
         "Scale 10, after 1% more", timed(partial(tablemill, root, "run")), "from nothing", seconds

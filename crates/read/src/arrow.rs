@@ -14,7 +14,7 @@ use tablemill_model::{Column, Error, Limit, Result, Schema, Type, Unit};
 const GROUP_BYTES: usize = 64 << 20;
 
 pub fn write_parquet(batches: impl RecordBatchReader, path: &Path, limit: &Limit) -> Result<()> {
-    let properties = WriterProperties::builder().set_compression(Compression::ZSTD(Default::default()));
+    let properties = WriterProperties::builder().set_compression(Compression::SNAPPY);
     let properties =
         properties.set_max_row_group_row_count(Some(122_880)).set_max_row_group_bytes(Some(GROUP_BYTES));
     let writer =

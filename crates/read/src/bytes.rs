@@ -39,6 +39,15 @@ pub(crate) fn copy(from: &mut dyn Read, to: &Path, limit: &Limit) -> Result<()> 
     Ok(())
 }
 
+/// The system copies it, or shares its blocks where the file system can.
+pub(crate) fn copy_file(from: &Path, to: &Path, limit: &Limit) -> Result<()> {
+    let (from, mut to) = (fs_err::File::open(from)?, fs_err::File::create(to)?);
+    while io::copy(&mut from.file().take(64 << 20), to.file_mut())? > 0 {
+        limit.check()?;
+    }
+    Ok(())
+}
+
 /// The position, from `at`, of the first of `wanted`; or else the end. For short spans it beats `memchr`.
 #[inline]
 pub(crate) fn find_any<const N: usize>(bytes: &[u8], mut at: usize, wanted: [u8; N]) -> usize {

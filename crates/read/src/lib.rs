@@ -145,8 +145,10 @@ impl Reader<'_> {
         let rows = match &survey.rows {
             _ if survey.columns.is_empty() => "(select 1 where false)".to_owned(),
             Rows::Parquet(file, footer) if footer.is_stored && footer.schema == *schema => {
-                let mut source = fs_err::File::open(file)?;
-                bytes::copy(&mut source, path, session.limit())?;
+                // A file that was fetched or unzipped into the scratch folder is a copy already.
+                if file.parent() != path.parent() || std::fs::hard_link(file, path).is_err() {
+                    bytes::copy_file(file, path, session.limit())?;
+                }
                 return Ok(footer.rows);
             }
             Rows::Parquet(file, footer) => format!("({})", footer.stored_query(file)),

@@ -69,7 +69,7 @@ def side_by_side(
 
 
 def save(path: str, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
-    with pq.ParquetWriter(path, schema, compression="zstd") as writer:
+    with pq.ParquetWriter(path, schema) as writer:
         # Each write begins a row group, and a server's batches can be very small.
         for table in gathered((batch.cast(schema) for batch in batches), _GROUP_BYTES):
             writer.write_table(table, _GROUP_ROWS)
