@@ -212,3 +212,12 @@ def test_a_terminal_gets_a_live_bar(project):
         while chunk := os.read(ours, 4096):
             screen += chunk
     assert run.wait() == 0 and b"Published commit" in screen.rpartition(b"\x1b[2K")[2]
+
+
+@pytest.mark.parametrize(("cap", "budget"), [(8 * 10**9, "3.2 GiB"), (4 * 10**9, "890.0 MiB")])
+def test_the_memory_budget_fits_a_cap_on_the_address_space(project, cap, budget):
+    def capped():
+        resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
+
+    query = "select current_setting('memory_limit') as budget"
+    assert project.call("sql", "--format", "csv", query, preexec_fn=capped).stdout.split("\n")[1] == budget

@@ -136,8 +136,9 @@ fn machine_memory() -> u64 {
         system.refresh_memory();
         [Some(system.total_memory()), system.cgroup_limits().map(|limits| limits.total_memory)]
     });
-    // Much of an address space is reserved and never used.
-    let process = rustix::process::getrlimit(rustix::process::Resource::As).current.map(|bytes| bytes / 3);
+    // Some gigabytes of an address space are reserved and never used.
+    let process = rustix::process::getrlimit(rustix::process::Resource::As).current;
+    let process = process.map(|bytes| bytes.saturating_sub(3_000_000_000).max(bytes / 3));
     limits
         .unwrap_or_default()
         .into_iter()
