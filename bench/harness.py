@@ -1,12 +1,13 @@
 """What the benchmarks share: environments, projects, timing and the form of a result."""
 
+import contextlib
 import json
 import os
 import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -143,6 +144,19 @@ def command(arguments: Sequence[str | Path], folder: Path | None = None) -> str:
 
 def tablemill(root: Path, *arguments: str) -> str:
     return command([PROGRAM, *arguments], root)
+
+
+@contextlib.contextmanager
+def started(root: Path, *arguments: str) -> Iterator[tuple[Any, Any]]:
+    """A command that keeps running. Gives its standard input and output."""
+    pipe = subprocess.PIPE
+    with subprocess.Popen(
+        [PROGRAM, *arguments], cwd=root, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL
+    ) as server:
+        try:
+            yield server.stdin, server.stdout
+        finally:
+            server.terminate()
 
 
 def first_row(root: Path, query: str) -> list[Any]:

@@ -15,7 +15,7 @@ import duckdb
 import pandas as pd
 import polars as pl
 import pyarrow.parquet as pq
-from harness import PROGRAM, Bench, Comparison, require_equal, tablemill, timed
+from harness import PROGRAM, Bench, Comparison, require_equal, started, tablemill, timed
 
 import tablemill as tm
 
@@ -33,18 +33,6 @@ def quietly(*arguments: str | Path) -> Callable[[], object]:
     return partial(
         subprocess.run, arguments, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=True
     )
-
-
-@contextlib.contextmanager
-def started(root: Path, *arguments: str) -> Iterator[tuple[Any, Any]]:
-    pipe = subprocess.PIPE
-    with subprocess.Popen(
-        [PROGRAM, *arguments], cwd=root, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL
-    ) as server:
-        try:
-            yield server.stdin, server.stdout
-        finally:
-            server.terminate()
 
 
 @contextlib.contextmanager

@@ -7,13 +7,11 @@ import contextlib
 import json
 import os
 import random
-import subprocess
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from harness import HERE, Bench, Comparison, command, require_equal, tablemill
+from harness import HERE, Bench, Comparison, command, require_equal, started, tablemill
 
 ROWS = int(os.environ.get("WEB_ROWS", "100000000"))
 QUERY = """
@@ -28,13 +26,8 @@ COLLECTION = 50
 def serving(root: Path) -> Iterator[str]:
     """Builds the project, and gives the page's link."""
     tablemill(root, "run")
-    arguments = [str(Path(sys.executable).with_name("tablemill")), "serve", "--port", "0", "--json"]
-    with subprocess.Popen(arguments, cwd=root, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as server:
-        try:
-            assert server.stdout
-            yield json.loads(server.stdout.readline())["link"]
-        finally:
-            server.terminate()
+    with started(root, "serve", "--port", "0", "--json") as (_, output):
+        yield json.loads(output.readline())["link"]
 
 
 def browse(bench: Bench, root: Path, *task: str) -> Any:

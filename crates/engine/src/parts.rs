@@ -100,13 +100,15 @@ impl Context<'_> {
         Ok(parts)
     }
 
+    /// Just these rows, as a table that can be read even if there are none.
+    pub fn portion(&self, table: &Contents, rows: Range<u64>, limit: &Limit) -> Result<Contents> {
+        let parts = self.at_least_one(self.slice(table, rows, limit)?, &table.schema, limit)?;
+        Ok(Contents::table(table.schema.clone(), parts))
+    }
+
     /// A table's first `rows`, and the others.
     pub fn cut_at(&self, table: &Contents, rows: u64, limit: &Limit) -> Result<[Contents; 2]> {
-        let piece = |rows| {
-            let parts = self.at_least_one(self.slice(table, rows, limit)?, &table.schema, limit)?;
-            Ok::<_, Error>(Contents::table(table.schema.clone(), parts))
-        };
-        Ok([piece(0..rows)?, piece(rows..table.rows())?])
+        Ok([self.portion(table, 0..rows, limit)?, self.portion(table, rows..table.rows(), limit)?])
     }
 
     /// The number of rows in version `earlier`, if `later` only adds rows to it, and has the same columns.

@@ -37,6 +37,13 @@ pub struct Outline {
     pub calls: Vec<(String, usize)>,
 }
 
+impl Outline {
+    /// Why the query's result does not follow from its tables alone, if it does not.
+    pub fn outside_influence(&self) -> Option<String> {
+        self.volatile.clone().or_else(|| self.reads_catalog.then(|| "it reads the list of tables".to_owned()))
+    }
+}
+
 /// A Python class that a query can call, as `table(f(…))`. Its types are in DuckDB's spelling.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]

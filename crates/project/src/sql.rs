@@ -61,8 +61,7 @@ pub(crate) fn query_step(
     for (name, offset) in &outline.calls {
         loader.functions.depend_on(name, &mut step).map_err(|error| error.at(&query.locate(*offset)))?;
     }
-    step.always =
-        outline.volatile.or_else(|| outline.reads_catalog.then(|| "it reads the list of tables".to_owned()));
+    step.always = outline.outside_influence();
     let is_alias = |table: &TableName| {
         aliases.iter().flat_map(|input| &input.alias).any(|alias| TableName::new(alias) == *table)
     };

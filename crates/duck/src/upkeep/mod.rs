@@ -82,9 +82,7 @@ impl Upkeep {
         if let Some((name, _)) = outline.calls.first() {
             return Err(format!("it calls the table function `{name}`"));
         }
-        if let Some(why) =
-            outline.volatile.or_else(|| outline.reads_catalog.then(|| "it reads the list of tables".into()))
-        {
+        if let Some(why) = outline.outside_influence() {
             return Err(why);
         }
         // Stored totals would forget it.

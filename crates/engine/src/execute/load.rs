@@ -32,11 +32,7 @@ pub(super) fn execute(job: &Job, load: &Load, limit: &Limit) -> Result<Yielded> 
     let mut batch = |files: &[(String, &Write)], query: &str| {
         let none = format!("(select ''::varchar as {} where false)", Load::FILE);
         let queries: Vec<&str> = [&*none].into_iter().chain(files.iter().map(|(rows, _)| &**rows)).collect();
-        session.execute(&format!(
-            "create or replace temp view {} as {}",
-            Load::ROWS,
-            union_by_name(&queries)
-        ))?;
+        session.define_view(Load::ROWS, &union_by_name(&queries))?;
         context.write_table(&mut session, query)
     };
 

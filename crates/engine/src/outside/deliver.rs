@@ -286,10 +286,8 @@ impl Shipment for Stored<'_> {
     }
 
     fn rows(&self, skipped: u64) -> Result<Rows> {
-        let (context, schema) = (self.context, &self.version.schema);
-        let parts = context.slice(&self.version, skipped..self.total(), context.limit())?;
-        let parts = context.at_least_one(parts, schema, context.limit())?;
-        Ok(Rows { schema: schema.clone(), files: context.fetched(&parts)? })
+        let rest = self.context.portion(&self.version, skipped..self.total(), self.context.limit())?;
+        Ok(Rows { files: self.context.fetched(&rest.parts)?, schema: rest.schema })
     }
 }
 

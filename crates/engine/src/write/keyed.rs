@@ -27,7 +27,7 @@ impl<'a> Merge<'a> {
     pub fn new(context: &'a Context<'a>, write: &'a Write, fitted: &'a Fitted) -> Result<Self> {
         let key = if write.key.is_empty() { &write.partition } else { &write.key };
         let mut session = context.session(context.limit())?;
-        session.execute(&format!("create temp view batch as {}", fitted.incoming))?;
+        session.define_view("batch", &fitted.incoming)?;
         Ok(Self { context, write, fitted, session, key })
     }
 
@@ -52,7 +52,7 @@ impl<'a> Merge<'a> {
 
     /// Also replaces partitions, which are keys that many rows share.
     pub fn delete_insert(mut self) -> Result<Splice> {
-        self.session.execute("create temp view incoming as from batch")?;
+        self.session.define_view("incoming", "from batch")?;
         let order = if self.write.partition.is_empty() {
             String::new()
         } else {
@@ -117,7 +117,7 @@ impl<'a> Merge<'a> {
             sample.columns.splice(self.key.len().., ["rows".to_owned()]);
             return Err(Error::step(message).sample(sample).hint(hint));
         }
-        Ok(self.session.execute(&format!("create temp view incoming as from {rows}"))?)
+        Ok(self.session.define_view("incoming", &format!("from {rows}"))?)
     }
 
     pub fn same_key(&self, a: &str, b: &str) -> String {
