@@ -172,8 +172,8 @@ def seaweedfs():
 
 
 @contextlib.contextmanager
-def postgresql():
-    programs, [port] = installed("postgresql") / "bin", free_ports(1)
+def postgresql(port=None):
+    programs, port = installed("postgresql") / "bin", port or free_ports(1)[0]
     # It refuses to run as root. In a user namespace it has another name, and still reaches root's files.
     as_user = ["unshare", "--user", "--map-user=1000", "--map-group=1000"] if os.geteuid() == 0 else []
     with tempfile.TemporaryDirectory() as folder:
