@@ -58,6 +58,7 @@ class Context:
 
     def is_whole(self, parameter: str) -> bool:
         """Whether an input holds its whole table. For `@NEW` it does the first time, and after a rewrite."""
+        self._task.asked_whole.add(parameter)
         return bool(self._task.inputs[parameter]["whole"])
 
     def versions(self, parameter: str, span: str) -> list[Any]:

@@ -52,7 +52,7 @@ impl Workspace {
                     let direction = if is_descending { "desc" } else { "asc" };
                     // The other columns settle ties, so that no row is on two pages.
                     let all = joined(version.schema.names().map(identifier), ", ");
-                    let rows = context.rows_of(&version);
+                    let rows = context.rows_of(&version)?;
                     format!("from ({rows}) order by {column} {direction} nulls last, {all} limit {count} offset {offset}")
                 }
             };
@@ -78,7 +78,7 @@ impl Context<'_> {
     /// A file that holds these rows of a part, and the position in the part of that file's first row.
     fn file_with(&self, part: &Part, rows: &[Range<u64>]) -> Result<(PathBuf, u64)> {
         let (whole, short) =
-            (self.fetched(std::slice::from_ref(part))?.remove(0), self.scratch.path(".parquet"));
+            (self.store.open_parts(std::slice::from_ref(part))?.remove(0), self.scratch.path(".parquet"));
         let first = match rows {
             [rows] if part.rows > LONG_ROWS => excerpt(&whole, rows, &short)?,
             _ => None,
@@ -116,7 +116,7 @@ impl Context<'_> {
             start += part.rows;
         }
         Ok(match pieces.is_empty() {
-            true => format!("{} limit 0", decoded(columns, &self.scan(&contents.parts[..1]))),
+            true => format!("{} limit 0", decoded(columns, &self.scan(&contents.parts[..1])?)),
             false => pieces.join(" union all "),
         })
     }

@@ -152,7 +152,7 @@ fn confined_session(
     for table in outline.tables.iter().map(|(table, _)| table).chain(listed) {
         let version = context.workspace.published(snapshot, table)?;
         if version.shape == Shape::Table || !outline.reads_catalog {
-            files.extend(context.fetched(&version.parts)?);
+            files.extend(context.store.open_parts(&version.parts)?);
             context.views.define(context, &mut session, table, &version)?;
         }
     }

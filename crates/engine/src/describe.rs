@@ -125,7 +125,7 @@ impl Workspace {
                 Ok::<_, Error>(
                     context
                         .session(&self.limit)?
-                        .sample(&format!("{} limit {rows}", context.rows_of(version)))?,
+                        .sample(&format!("{} limit {rows}", context.rows_of(version)?))?,
                 )
             });
         let plots = entry

@@ -157,13 +157,13 @@ pub(crate) fn compare(
             _ => format!("{name}::{}", tablemill_duck::sql_type::name(&column.kind)),
         };
         let list = tablemill_duck::relation::select_list(&common, value);
-        let view = |rows: &Contents| format!("select {list} from ({})", context.rows_of(rows));
+        let view = |rows: &Contents| context.rows_of(rows).map(|rows| format!("select {list} from ({rows})"));
         // The files that both versions have cancel out.
         let own = contents.parts.iter().filter(|part| !is_shared(part));
         let own = context.at_least_one(own.cloned().collect(), &contents.schema, context.limit())?;
-        session.define_view(name, &view(contents))?;
+        session.define_view(name, &view(contents)?)?;
         session
-            .define_view(&format!("only_{name}"), &view(&Contents::table(contents.schema.clone(), own)))?;
+            .define_view(&format!("only_{name}"), &view(&Contents::table(contents.schema.clone(), own))?)?;
     }
     diff.key = usable_key(&mut session, &common, keys)?;
     count_rows(&mut session, &common, &mut diff, shown)?;

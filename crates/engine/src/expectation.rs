@@ -76,7 +76,7 @@ impl Compiler<'_> {
                 let target = other.schema.require(target);
                 let target =
                     identifier(&target.map_err(|error| error.context(format!("in `{table}`")))?.name);
-                let (column, rows) = (name(column)?, self.context.rows_of(&other));
+                let (column, rows) = (name(column)?, self.context.rows_of(&other)?);
                 Test::EachRow(format!(
                     "{column} is null or {column} in (select {target} from ({rows}) where {target} is not null)"
                 ))

@@ -42,7 +42,7 @@ fn write(context: &Context, export: &Export, version: &Version) -> Result<()> {
     let draft = aside.path().join("draft");
     context.session(context.limit())?.execute(&format!(
         "copy ({}) to {} ({})",
-        context.rows_of(version),
+        context.rows_of(version)?,
         path_literal(&draft),
         export.options
     ))?;

@@ -1,12 +1,14 @@
 //! The present values of the facts that steps depend on.
 
-use tablemill_model::recipe::{ABSENT, var_value};
-use tablemill_model::{At, Body, Fact, Facts, Input, Result, Runtime, Step, TableName, VersionId, digest};
+use tablemill_model::fingerprint::Encode;
+use tablemill_model::recipe::ABSENT;
+use tablemill_model::{
+    At, Body, Fact, Facts, Input, Result, Runtime, Step, TableName, VersionId, digest, revision,
+};
 use tablemill_store::Snapshot;
 
 use crate::context::Context;
 use crate::execute::external;
-use crate::worker::RLibrary;
 
 /// The versions that a step would read.
 pub(crate) struct Versions<'a> {
@@ -51,20 +53,16 @@ impl Context<'_> {
         facts.extend(step.facts.clone());
         facts.extend(step.continuity.as_ref().map(|own| (Fact::Generation, own.generation.clone())));
 
-        let outputs: Vec<_> = step
-            .outputs
-            .iter()
-            .map(|output| (&output.table, &output.write, &output.before, &output.after))
-            .collect();
+        facts.extend(revision::of(step).map(|revision| (Fact::Revision, revision)));
+
         let named = step.inputs.iter().filter(|input| input.alias.is_some());
-        let bindings: Vec<_> =
-            named.map(|input| (&input.alias, &input.table, input.at, input.form)).collect();
+        let bindings: Vec<_> = named.map(Input::encode).collect();
         let (files, reading) = match &step.body {
             Body::Source(source) => {
-                (source.files_used().collect(), Some((&source.options, source.keeps_files())))
+                (source.files_used().collect(), Some((source.options.encode(), source.keeps_files())))
             }
             Body::Load(load) => {
-                (load.files.iter().map(|(file, _)| file).collect(), Some((&load.options, false)))
+                (load.files.iter().map(|(file, _)| file).collect(), Some((load.options.encode(), false)))
             }
             _ => (Vec::new(), None),
         };
@@ -75,7 +73,7 @@ impl Context<'_> {
         }
         if let Body::External(source) = &step.body {
             facts.insert(Fact::Data, external::fingerprint(self, source)?);
-            facts.insert(Fact::Code, digest::of_value(source));
+            facts.insert(Fact::Code, source.fingerprint());
         }
         // Spark's other settings change how fast a result comes, and not what it is.
         let on_spark = step.runtime().is_some_and(Runtime::is_shared);
@@ -87,7 +85,7 @@ impl Context<'_> {
             .iter()
             .filter(|(key, _)| on_spark && key.starts_with("spark.sql."))
             .collect();
-        facts.insert(Fact::Options, digest::of_value(&(outputs, bindings, reading, spark)));
+        facts.insert(Fact::Options, digest::of_value(&(step.outputs.encode(), bindings, reading, spark)));
 
         for input in &step.inputs {
             let fact = match input.at {
@@ -100,7 +98,7 @@ impl Context<'_> {
             facts.insert(fact, version.unwrap_or_else(|| ABSENT.to_owned()));
         }
         if step.checks().next().is_some() {
-            let checks: Vec<_> = step.outputs.iter().map(|output| &output.checks).collect();
+            let checks: Vec<_> = step.outputs.iter().map(|output| output.checks.encode()).collect();
             facts.insert(Fact::Checks, digest::of_value(&checks));
         }
         for table in step.checks().flat_map(|check| check.tables()).filter(|table| !step.produces(table)) {
@@ -110,22 +108,6 @@ impl Context<'_> {
             );
         }
         Ok(facts)
-    }
-
-    /// The value of a fact that a step observed. A late input must have been brought up to date first.
-    pub fn observed_value(&self, fact: &Fact, versions: &Versions) -> Result<String> {
-        let vars = &self.workspace.config.vars;
-        Ok(match fact {
-            Fact::Var(name) => var_value(vars, name),
-            Fact::Vars => digest::of_value(&vars.iter().collect::<std::collections::BTreeMap<_, _>>()),
-            Fact::Module(path) | Fact::File(path) => self.cache.digest(path, self.limit())?,
-            Fact::Package(name) if let Some(package) = name.strip_prefix(RLibrary::PREFIX) => {
-                self.r_library.version(self, package)?
-            }
-            Fact::Package(name) => self.packages.version(name).unwrap_or(ABSENT).to_owned(),
-            Fact::Input(table) => versions.current(table).unwrap_or_else(|| ABSENT.to_owned()),
-            _ => ABSENT.to_owned(),
-        })
     }
 }
 

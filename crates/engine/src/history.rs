@@ -110,8 +110,14 @@ impl Workspace {
         let query = define(&mut session)?;
         let batch = self.store.keep(context.write_table(&mut session, &query)?, None)?;
         let base = head.live(table).map(|entry| self.store.version(&entry.version)).transpose()?;
-        let target =
-            write::Target { table, write, base: base.as_ref(), afresh: false, time: jiff::Timestamp::now() };
+        let target = write::Target {
+            table,
+            write,
+            base: base.as_ref(),
+            afresh: false,
+            time: jiff::Timestamp::now(),
+            limit: &self.limit,
+        };
         let build = NewBuild {
             tables: vec![(table.clone(), write::apply(&context, &target, batch)?.id)],
             ..NewBuild::default()

@@ -156,7 +156,7 @@ impl Bound {
             Some(alias) => {
                 require_form(&self.input.table, version, Form::Sql)?;
                 let contents = self.contents(context, session.limit())?.unwrap_or_default();
-                Ok(session.define_view(alias, &context.rows_of(&contents))?)
+                Ok(session.define_view(alias, &context.rows_of(&contents)?)?)
             }
         }
     }
@@ -222,7 +222,7 @@ impl Views {
         let created = session.execute(&format!(
             "create or replace view {} as {}",
             table.quoted(),
-            context.rows_of(version)
+            context.rows_of(version)?
         ));
         created.map_err(|failure| failure.error.context(format!("cannot read `{table}`")))?;
         defined.insert(table.clone(), version.id.clone());
@@ -232,7 +232,7 @@ impl Views {
 
 impl Context<'_> {
     /// A query for a table's rows, in the types that SQL sees.
-    pub fn rows_of(&self, contents: &Contents) -> String {
-        decoded(&contents.schema, &self.scan(&contents.parts))
+    pub fn rows_of(&self, contents: &Contents) -> Result<String> {
+        Ok(decoded(&contents.schema, &self.scan(&contents.parts)?))
     }
 }

@@ -26,6 +26,7 @@ mod history;
 mod incremental;
 mod inputs;
 mod inspector;
+mod observed;
 mod outside;
 mod overview;
 mod packages;

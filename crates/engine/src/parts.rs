@@ -1,7 +1,6 @@
 //! A table's Parquet parts: reading, writing, slicing, merging and comparing them.
 
 use std::ops::Range;
-use std::path::PathBuf;
 
 use tablemill_duck::convert::{Refusal, convert};
 use tablemill_duck::footer::rows_in;
@@ -18,23 +17,9 @@ const SMALL_ROWS: u64 = 250_000;
 const SMALL_BYTES: u64 = 16 << 20;
 
 impl Context<'_> {
-    /// The parts' local files, downloaded first if the store keeps them elsewhere.
-    pub fn fetched(&self, parts: &[Part]) -> Result<Vec<PathBuf>> {
-        self.store.fetch(parts.iter().map(|part| (part.path.as_str(), part.bytes)))?;
-        Ok(parts.iter().map(|part| self.store.path(&part.path)).collect())
-    }
-
-    /// For a query. If a file cannot be downloaded, this says why, and the query fails for want of it.
-    pub fn paths(&self, parts: &[Part]) -> Vec<PathBuf> {
-        self.fetched(parts).unwrap_or_else(|error| {
-            self.emit(crate::Event::Note(&error.message));
-            parts.iter().map(|part| self.store.path(&part.path)).collect()
-        })
-    }
-
     /// A table expression over parts, in their stored types.
-    pub fn scan(&self, parts: &[Part]) -> String {
-        relation::scan(self.paths(parts), "")
+    pub fn scan(&self, parts: &[Part]) -> Result<String> {
+        Ok(relation::scan(self.store.open_parts(parts)?, ""))
     }
 
     /// Writes a query that gives stored types, keeping its order.
@@ -89,7 +74,7 @@ impl Context<'_> {
             } else if from < to {
                 let query = format!(
                     "from {} limit {} offset {}",
-                    self.scan(std::slice::from_ref(part)),
+                    self.scan(std::slice::from_ref(part))?,
                     to - from,
                     from - start
                 );
@@ -148,7 +133,7 @@ impl Context<'_> {
                 (rows, bytes) = (rows + part.rows, bytes + part.bytes);
                 group.push(part);
             }
-            parts.push(self.write_part(&mut session, &format!("from {}", self.scan(&group)))?);
+            parts.push(self.write_part(&mut session, &format!("from {}", self.scan(&group)?))?);
         }
         Ok(parts)
     }
@@ -160,7 +145,7 @@ impl Context<'_> {
         contents: &Contents,
         schema: &Schema,
         refusal: impl Fn(&Column) -> (String, String),
-    ) -> String {
+    ) -> Result<String> {
         let list = select_list(schema, |_, column| {
             let (value, kind) = match contents.schema.find(&column.name) {
                 Some(old) => (identifier(&old.name), &old.kind),
@@ -169,7 +154,7 @@ impl Context<'_> {
             let (which, hint) = refusal(column);
             convert(&value, kind, &column.kind, &Refusal { column: &column.name, which, hint: &hint })
         });
-        format!("select {list} from {}", self.scan(&contents.parts))
+        Ok(format!("select {list} from {}", self.scan(&contents.parts)?))
     }
 
     /// Takes `contents` into the store, unless one of `known` has the same rows already.
@@ -223,7 +208,7 @@ impl Context<'_> {
     fn digest_rows(&self, contents: &Contents) -> Result<String> {
         Ok(self
             .session(self.limit())?
-            .text(&relation::row_digest(&contents.schema, &self.scan(&contents.parts)))?)
+            .text(&relation::row_digest(&contents.schema, &self.scan(&contents.parts)?))?)
     }
 }
 

@@ -147,7 +147,7 @@ pub(crate) fn prepare(
     for (table, _) in &outline.tables {
         if let Some(contents) = private.tables.get(table) {
             context.views.prepare(&mut session, table.collection())?;
-            session.execute(&format!("create view {} as {}", table.quoted(), context.rows_of(contents)))?;
+            session.execute(&format!("create view {} as {}", table.quoted(), context.rows_of(contents)?))?;
             continue;
         }
         let version = context.workspace.published(snapshot, table)?;

@@ -115,7 +115,7 @@ impl Workspace {
         let _reading = self.store.lock_for_reading()?;
         let plot = self.plots(&self.snapshot(None)?, table)?.into_iter().find(|plot| plot.name == name);
         let plot = plot.ok_or_else(|| Error::usage(format!("`{table}` has no plot `{name}`")))?;
-        self.store.fetch([(plot.path.as_str(), plot.bytes)])?;
+        self.store.open_blobs(std::slice::from_ref(&plot))?;
         Ok(fs_err::read(self.store.path(&plot.path))?)
     }
 }

@@ -202,7 +202,7 @@ impl Workspace {
         require_form(table, &version, Form::Sql)?;
         crate::query::stream(
             &mut context.session(&self.limit)?,
-            &format!("{} {page}", context.rows_of(&version)),
+            &format!("{} {page}", context.rows_of(&version)?),
             cells,
             rows,
         )
@@ -242,7 +242,7 @@ fn compare_result(
     let mut session = context.session(context.limit())?;
     let mut stored = |query: &str| context.write_table(&mut session, query);
     let actual = match projection {
-        Some(list) => &stored(&format!("select {list}\n from ({})", context.rows_of(actual)))?,
+        Some(list) => &stored(&format!("select {list}\n from ({})", context.rows_of(actual)?))?,
         None => actual,
     };
     let absent = |from: &Contents, other: &Contents| {
@@ -277,11 +277,11 @@ fn compare_result(
             ", ",
         )
     };
-    let wanted = stored(&format!("select {} from ({})", list(&as_expected), context.rows_of(expected)))?;
+    let wanted = stored(&format!("select {} from ({})", list(&as_expected), context.rows_of(expected)?))?;
     let got = stored(&format!(
         "select {} from ({})",
         list(&|name, column| text(name, &column.kind)),
-        context.rows_of(actual)
+        context.rows_of(actual)?
     ))?;
     let diff = compare(context, Some(&wanted), Some(&got), Keys::Guessed(keys), ROWS_SHOWN)?;
     if diff.is_empty() {

@@ -3,6 +3,7 @@
 //! Every front end lowers to [`Step`]. A [`Graph`] orders steps, a [`Selection`] picks some, and
 //! [`recipe::judge`] compares what a step depends on now with what it depended on when last built.
 
+pub mod ancestry;
 pub mod check;
 pub mod contents;
 pub mod continuity;
@@ -11,6 +12,7 @@ pub mod digest;
 pub mod error;
 pub mod expectation;
 pub mod external;
+pub mod fingerprint;
 pub mod form;
 pub mod graph;
 pub mod handover;
@@ -19,6 +21,7 @@ pub mod name;
 pub mod options;
 pub mod query;
 pub mod recipe;
+pub mod revision;
 pub mod selection;
 pub mod source;
 pub mod span;

@@ -10,7 +10,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::trigger::Marks;
-use crate::{Step, TableName, Vars, VersionId, digest};
+use crate::{Step, TableName, Vars, VersionId, digest, revision};
 
 /// The value of a fact about something that does not exist: an unset variable, a deleted file.
 pub const ABSENT: &str = "absent";
@@ -20,6 +20,8 @@ pub const ABSENT: &str = "absent";
 pub enum Fact {
     /// A source's files.
     Data,
+    /// The kind of step, and the [revision](crate::revision) of Tablemill's code for that kind.
+    Revision,
     Code,
     /// The step's outputs, write strategy, input bindings or reading options.
     Options,
@@ -27,8 +29,12 @@ pub enum Fact {
     Generation,
     /// A project file that the code imports.
     Module(String),
-    /// A file that `depends` matches.
+    /// A project file that `depends` matches, or that the code read.
     File(String),
+    /// The names in a project folder that the code listed.
+    Listing(String),
+    /// An environment variable that the code read. Its value is a salted digest.
+    Env(String),
     Var(String),
     /// The set of all variables, for code that walks through them.
     Vars,
@@ -57,6 +63,9 @@ impl From<Fact> for String {
     fn from(fact: Fact) -> String {
         match fact {
             Fact::Data => "data".into(),
+            Fact::Revision => "revision".into(),
+            Fact::Listing(path) => format!("listing:{path}"),
+            Fact::Env(name) => format!("env:{name}"),
             Fact::Code => "code".into(),
             Fact::Options => "options".into(),
             Fact::Generation => "generation".into(),
@@ -80,6 +89,9 @@ impl TryFrom<String> for Fact {
         let (kind, subject) = text.split_once(':').unwrap_or((&text, ""));
         Ok(match kind {
             "data" => Fact::Data,
+            "revision" => Fact::Revision,
+            "listing" => Fact::Listing(subject.into()),
+            "env" => Fact::Env(subject.into()),
             "code" => Fact::Code,
             "options" => Fact::Options,
             "generation" => Fact::Generation,
@@ -121,6 +133,15 @@ pub struct Recipe {
 pub type Totals = BTreeMap<String, VersionId>;
 
 impl Recipe {
+    /// Whether it was built by the same kind of step as the one that declares `facts`.
+    pub fn is_of_kind(&self, facts: &Facts) -> bool {
+        match (self.declared.get(&Fact::Revision), facts.get(&Fact::Revision)) {
+            (Some(then), Some(now)) => revision::kind(then) == revision::kind(now),
+            // Store format 2 recorded no kind, but only sources had data.
+            _ => self.declared.contains_key(&Fact::Data) == facts.contains_key(&Fact::Data),
+        }
+    }
+
     /// The version of `table` that the result was made from.
     pub fn version_read(&self, table: &TableName) -> Option<&str> {
         let fact = Fact::Input(table.clone());
@@ -144,6 +165,8 @@ pub enum Reason {
     /// It was asked to run, stale or not.
     Asked,
     Always(String),
+    /// A data file of its table is lost or damaged.
+    Damaged,
     Changed {
         fact: Fact,
         from: Option<String>,
@@ -158,9 +181,7 @@ impl Reason {
     pub fn brings_new_data(&self) -> bool {
         match self {
             Reason::Changed { fact: Fact::Var(_), from, to } => from.is_some() && to.is_some(),
-            Reason::Changed { fact: Fact::Input(_) | Fact::History(..) | Fact::File(_), to, .. } => {
-                to.is_some()
-            }
+            Reason::Changed { fact: Fact::Input(_) | Fact::History(..), to, .. } => to.is_some(),
             Reason::Changed { fact, .. } => matches!(fact, Fact::Data | Fact::Vars),
             _ => true,
         }
@@ -177,6 +198,7 @@ impl fmt::Display for Reason {
             Reason::NeverBuilt => return f.write_str("never built"),
             Reason::FullRefresh => return f.write_str("full refresh"),
             Reason::Asked => return f.write_str("asked for by name"),
+            Reason::Damaged => return f.write_str("a data file is lost or damaged"),
             Reason::Always(why) => return write!(f, "runs every time: {why}"),
             Reason::Upstream(table) => return write!(f, "input `{table}` is stale"),
             Reason::Changed { fact, from, to } => (fact, from, to),
@@ -188,6 +210,9 @@ impl fmt::Display for Reason {
         };
         match (fact, from, to) {
             (Fact::Data, ..) => f.write_str("files changed"),
+            (Fact::Revision, ..) => f.write_str("built by an earlier Tablemill"),
+            (Fact::Listing(path), ..) => write!(f, "the files in `{path}` changed"),
+            (Fact::Env(name), ..) => write!(f, "environment variable `{name}` {verb}"),
             (Fact::Code, ..) => f.write_str("code changed"),
             (Fact::Options, ..) => f.write_str("options changed"),
             (Fact::Generation, ..) => f.write_str("semantic version changed"),
@@ -254,11 +279,17 @@ pub fn judge<E>(
     {
         reasons.retain(|reason| changed(reason) != Some(Fact::Code));
     }
+    // Digests of code do not compare between revisions, and a step of another kind is plainly other code.
+    let is_about = |reason: &Reason, about| matches!(reason, Reason::Changed { fact, .. } if *fact == about);
+    if reasons.iter().any(|reason| is_about(reason, Fact::Revision)) {
+        let redundant = if published.is_of_kind(declared) { Fact::Code } else { Fact::Revision };
+        reasons.retain(|reason| !is_about(reason, redundant.clone()));
+    }
     // Running an append again on the same data would double its rows.
     let must_run = |reasons: &[Reason]| {
         reasons
             .iter()
-            .any(|reason| !reason.is_about_checks() && (reason.brings_new_data() || !step.appends()))
+            .any(|reason| !reason.is_about_checks() && (reason.brings_new_data() || !step.adds_to_itself()))
     };
     for (fact, from) in &published.observed {
         if must_run(&reasons) {

@@ -102,7 +102,6 @@ pub struct ReadOptions {
     /// Whether every plain column is text, for a caller that has its own rules.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub all_text: bool,
-    // A source's state has a digest of its options, which those that are not set must not change.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sheet: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -81,10 +81,19 @@ impl Step {
         self.outputs.iter().any(|output| output.write.strategy == Strategy::Append)
     }
 
+    pub fn reads_itself(&self) -> bool {
+        self.inputs.iter().any(|input| self.produces(&input.table))
+    }
+
+    /// Whether running it twice on the same data could double rows. A step with a continuity has its own rule.
+    pub fn adds_to_itself(&self) -> bool {
+        self.appends() || (self.reads_itself() && self.continuity.is_none())
+    }
+
     /// Whether its tables hold rows that its inputs alone cannot give again.
     pub fn accumulates(&self) -> bool {
         self.outputs.iter().any(|output| output.write.strategy.accumulates())
-            || self.inputs.iter().any(|input| self.produces(&input.table))
+            || self.reads_itself()
             || matches!(self.body, Body::Load(_) | Body::Saved)
             || self.continuity.as_ref().is_some_and(|own| match own.continues {
                 Continues::Never => false,

@@ -12,7 +12,11 @@ use crate::Store;
 pub(crate) const FILE: &str = "catalog.db";
 
 /// Applied in order. A released migration is never edited; a change of format adds one.
-const MIGRATIONS: [&str; 2] = [include_str!("migrations/001.sql"), include_str!("migrations/002.sql")];
+const MIGRATIONS: [&str; 3] = [
+    include_str!("migrations/001.sql"),
+    include_str!("migrations/002.sql"),
+    include_str!("migrations/003.sql"),
+];
 
 pub const FORMAT_VERSION: usize = MIGRATIONS.len();
 

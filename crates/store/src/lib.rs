@@ -11,11 +11,13 @@
 //! crash at any point leaves the last commit whole. One writer holds [`WriteLock`]; readers take
 //! a [`Snapshot`] and never wait.
 
+mod ancestry;
 mod branches;
 mod catalog;
 mod commits;
 mod files;
 mod gc;
+mod integrity;
 mod locks;
 mod outbox;
 mod remote;
@@ -31,6 +33,7 @@ use tablemill_model::{Error, Result};
 
 use catalog::Queries;
 
+pub use ancestry::Origins;
 pub use branches::Branch;
 pub use catalog::FORMAT_VERSION;
 pub use commits::{Change, Commit, NewBuild, NewCommit, TableVersion};
@@ -70,6 +73,11 @@ impl Store {
     /// Names the store's own folder, in a place for data that others may share.
     pub fn id(&self) -> Result<String> {
         Ok(self.with(|catalog| catalog.value("select id from identity", []))?.unwrap_or_default())
+    }
+
+    /// Random text of this store's own, to mix into digests of values that must not be guessed.
+    pub fn salt(&self) -> Result<String> {
+        Ok(self.with(|catalog| catalog.value("select salt from identity", []))?.unwrap_or_default())
     }
 
     pub fn exists(root: &Path) -> bool {

@@ -35,7 +35,7 @@ impl Store {
     }
 
     /// Makes sure that files, each given with its size, can be read at their [`Store::path`].
-    pub fn fetch<'a>(&self, files: impl IntoIterator<Item = (&'a str, u64)>) -> Result<()> {
+    pub(crate) fn fetch<'a>(&self, files: impl IntoIterator<Item = (&'a str, u64)>) -> Result<()> {
         let Some(remote) = &self.remote else { return Ok(()) };
         let absent = files.into_iter().filter(|(name, _)| self.is_settled(name) && !touch(&self.path(name)));
         let absent: Vec<_> = absent.collect();

@@ -3,7 +3,7 @@
 use rusqlite::params;
 use serde::{Deserialize, Serialize};
 use tablemill_model::recipe::Totals;
-use tablemill_model::{Fact, Result, TableName, VersionId, Write};
+use tablemill_model::{Error, Fact, Result, TableName, VersionId, Write};
 
 use crate::catalog::{Json, Queries};
 use crate::{Store, now};
@@ -28,10 +28,14 @@ pub struct Batch {
     /// Whether a query made it from added rows alone.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_maintained: bool,
+    /// What the step's body warned of. They hold for as long as the batch's build is published.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<Error>,
 }
 
 impl Batch {
-    pub(crate) fn held(&self) -> impl Iterator<Item = &VersionId> {
+    /// The versions that it needs.
+    pub fn held(&self) -> impl Iterator<Item = &VersionId> {
         self.versions.iter().flatten().chain(&self.plots).chain(self.totals.values())
     }
 }

@@ -58,6 +58,7 @@ class Task:
         self.continues: bool = request["continues"]
         self.handed: list[Handed] = list(self.inputs.values())
         """All that the step has been given so far."""
+        self.asked_whole: set[str] = set()
         self._ask = ask
 
     def need(self, table: str, form: str) -> Handed:
@@ -96,6 +97,7 @@ class Task:
             "vars": sorted(self.vars.read),
             "all_vars": self.vars.read_all,
             "secrets": sorted(self.secrets.read),
+            "asked_whole": sorted(self.asked_whole),
             "modules": loaded.files(),
             "packages": sorted(loaded.packages),
         }

@@ -11,7 +11,10 @@ new_context <- function(task) {
   ctx$secrets <- structure(list(), values = task$secrets, class = "tablemill_secrets")
   ctx$root <- root
   ctx$log <- function(...) cat(..., "\n", sep = "")
-  ctx$is_whole <- function(parameter) Find(function(handed) handed$alias == parameter, task$inputs)$whole
+  ctx$is_whole <- function(parameter) {
+    used$asked_whole <- c(used$asked_whole, parameter)
+    Find(function(handed) handed$alias == parameter, task$inputs)$whole
+  }
   ctx$read <- function(table, as = "data.frame") load_input(need(table, FORMS[[match.arg(as, names(FORMS))]]))
   ctx
 }

@@ -50,6 +50,7 @@ run_step <- function(task) {
   list(outputs = outputs, state = saved_state(ctx), observed = list(
     vars = as.list(unique(used$vars)),
     all_vars = isTRUE(used$all_vars),
+    asked_whole = as.list(unique(used$asked_whole)),
     modules = as.list(unique(shown(as.character(used$files)))),
     packages = as.list(observed_packages(c(entry$global, entry$code), attached))
   ))

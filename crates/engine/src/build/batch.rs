@@ -38,8 +38,19 @@ impl Builder<'_> {
             }
         }
 
-        let Yielded { outputs, writes, observed, state, plots, has_asked, totals, is_maintained } =
-            self.execute(job)?;
+        let Yielded {
+            outputs,
+            writes,
+            observed,
+            state,
+            plots,
+            has_asked,
+            totals,
+            is_maintained,
+            ancestry,
+            warnings,
+            asked_whole: _,
+        } = self.execute(job)?;
         let find = |ids: Vec<VersionId>| {
             ids.iter().filter_map(|id| context.store.find_version(id).transpose()).collect::<Result<Vec<_>>>()
         };
@@ -48,7 +59,8 @@ impl Builder<'_> {
             .map(|plots| context.keep_unless_known(plots, None, &drawn))
             .transpose()?
             .map(|version| version.id);
-        let mut batch = Batch { versions: Vec::new(), writes, observed, state, plots, totals, is_maintained };
+        let mut batch =
+            Batch { versions: Vec::new(), writes, observed, state, plots, totals, is_maintained, warnings };
         for (position, yielded) in outputs.into_iter().enumerate() {
             let Some((contents, extends)) = yielded else {
                 batch.versions.push(None);
@@ -61,6 +73,11 @@ impl Builder<'_> {
             let mut known: Vec<Version> = bases[position].iter().cloned().chain(find(others)?).collect();
             known.retain(|_| !step.outputs[position].renews);
             batch.versions.push(Some(context.keep_unless_known(contents, extends, &known)?.id));
+        }
+        if let (Some(ancestry), Some(Some(version))) = (&ancestry, batch.versions.first())
+            && *version != ancestry.parent
+        {
+            context.store.record_ancestry(version, ancestry)?;
         }
         let intact = !self.was_edited(declared)?;
         if intact && !has_asked && staged.first() != Some(&batch) {

@@ -9,8 +9,8 @@ use tablemill_connect::mask;
 use tablemill_model::recipe::judge;
 use tablemill_model::trigger::Marks;
 use tablemill_model::{
-    Body, Contents, Error, Fact, Facts, Output, Reason, Recipe, Result, Shape, Step, TableName, Verdict,
-    Version, Write,
+    Body, Contents, Error, Fact, Facts, Kind, Output, Reason, Recipe, Result, Shape, Step, TableName,
+    Verdict, Version, Write,
 };
 use tablemill_store::{Build, NewBuild};
 
@@ -97,7 +97,9 @@ impl Builder<'_> {
                     recipe,
                     state: context.store.state(build)?,
                     plots: build.plots.clone(),
-                    warnings: self.check(Of::Inputs, &[], None)?,
+                    warnings: (build.warnings.iter().filter(|warning| warning.kind != Kind::Check).cloned())
+                        .chain(self.check(Of::Inputs, &[], None)?)
+                        .collect(),
                     ..NewBuild::default()
                 };
                 self.finish(Status::Unchanged, build, self.bases()?.into_iter().flatten().collect())
@@ -138,7 +140,9 @@ impl Builder<'_> {
         let warnings = self.check(Of::Inputs, &[], None)?;
         let continues = continuity::settle(context, step, self.run.published, self.previous(), &mut inputs)?;
         let prepared = self.prepare(&bases, &mut inputs)?;
-        let state = self.previous().map(|build| context.store.state(build)).transpose()?.flatten();
+        // What another kind of step saved means nothing to this one.
+        let saver = self.previous().filter(|build| build.recipe.is_of_kind(&declared));
+        let state = saver.map(|build| context.store.state(build)).transpose()?.flatten();
         let job = Job {
             builder: self,
             reasons,
@@ -184,6 +188,7 @@ impl Builder<'_> {
         if !intact {
             recipe.declared.insert(Fact::Code, "edited while running".to_owned());
         }
+        let warnings = batch.warnings.into_iter().map(mask::error).chain(warnings).collect();
         let mut finished = self.finish(
             status,
             NewBuild { recipe, state: batch.state, plots: batch.plots, warnings, ..NewBuild::default() },
@@ -236,6 +241,7 @@ impl Builder<'_> {
             base: prepared.or(base),
             afresh: self.afresh && prepared.is_none(),
             time: self.run.started,
+            limit: &context.limit().within(self.step.timeout),
         };
         let mut version = write::apply(context, &target, batch)?;
         if !output.after.is_empty() {

@@ -3,7 +3,7 @@
 use tablemill_duck::Session;
 use tablemill_model::sql_text::identifier;
 use tablemill_model::text::joined;
-use tablemill_model::{Check, Contents, Fact, Facts, Result, Rule, TableName, Version};
+use tablemill_model::{Check, Contents, Fact, Facts, Kind, Result, Rule, TableName, Version};
 use tablemill_store::{Build, Snapshot};
 
 use super::Checker;
@@ -27,8 +27,9 @@ pub(super) struct Added<'a> {
 impl<'a> Passed<'a> {
     pub fn of(build: &'a Build, declared: &Facts, published: &'a Snapshot) -> Option<Self> {
         let facts = &build.recipe.declared;
-        (build.warnings.is_empty() && facts.get(&Fact::Checks) == declared.get(&Fact::Checks))
-            .then_some(Self { facts, published })
+        (build.warnings.iter().all(|warning| warning.kind != Kind::Check)
+            && facts.get(&Fact::Checks) == declared.get(&Fact::Checks))
+        .then_some(Self { facts, published })
     }
 
     /// How `table` grew, if it did nothing else.
@@ -73,7 +74,7 @@ impl Added<'_> {
                 let same =
                     columns.iter().map(|name| format!("earlier.{0} {equal} added.{0}", identifier(name)));
                 let (earlier, added) =
-                    (self.context.rows_of(&self.earlier), self.context.rows_of(&self.added));
+                    (self.context.rows_of(&self.earlier)?, self.context.rows_of(&self.added)?);
                 let same = joined(same, " and ");
                 session.count(&format!(
                     "select 1 from ({earlier}) as earlier semi join ({added}) as added on {same} limit 1"

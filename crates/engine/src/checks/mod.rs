@@ -73,7 +73,7 @@ struct Checker<'a> {
 impl Checker<'_> {
     fn failure(&self, session: &mut Session, check: &Check) -> Result<Option<Error>> {
         require_form(self.table, self.version, Form::Sql)?;
-        let rows = format!("({}) as {}", self.context.rows_of(self.version), identifier(self.table.table()));
+        let rows = format!("({}) as {}", self.context.rows_of(self.version)?, identifier(self.table.table()));
         let tests = |columns: &[String], test: &str, joint: &str| {
             let tests = columns
                 .iter()
@@ -115,7 +115,7 @@ impl Checker<'_> {
                 );
                 let known = format!(
                     "select {target} from ({}) where {target} is not null",
-                    self.context.rows_of(&other)
+                    self.context.rows_of(&other)?
                 );
                 let has_value = tests(std::slice::from_ref(column), "is not null", "")?;
                 (

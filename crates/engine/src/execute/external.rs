@@ -8,6 +8,7 @@ use std::collections::HashMap;
 use serde::{Deserialize, Serialize};
 use tablemill_connect::{Cursor, Piece, Table};
 use tablemill_model::external::External;
+use tablemill_model::fingerprint::Encode;
 use tablemill_model::source::{Readers, is_gzipped};
 use tablemill_model::sql_text::identifier;
 use tablemill_model::{Contents, Error, Kind, Limit, Result, Source, SourceFile, Type, Write, digest};
@@ -80,7 +81,7 @@ pub(super) fn execute(job: &Job, external: &External, limit: &Limit) -> Result<Y
 fn read(job: &Job, external: &External, table: &mut dyn Table, limit: &Limit) -> Result<Yielded> {
     let (context, locator) = (job.context(), &external.locator);
     let place = context.workspace.config.connections.get(&locator.connection)?.place()?;
-    let subject = digest::of_value(&(place, external, &job.builder.step.outputs[0].write));
+    let subject = digest::of_value(&(place, external.encode(), job.builder.step.outputs[0].write.encode()));
     let earlier = job.state.as_deref().and_then(|state| serde_json::from_str::<State>(state).ok());
     let earlier = earlier.filter(|state| state.subject == subject && job.base.is_some()).unwrap_or_default();
 
@@ -127,7 +128,7 @@ fn highest(context: &Context, batch: &Contents, column: &str, limit: &Limit) -> 
         let error = Error::step(format!("the cursor `{column}` has the type {kind}"));
         return Err(error.hint("choose a column of numbers, dates, timestamps or texts"));
     }
-    let query = format!("select max({})::varchar from {}", identifier(column), context.scan(&batch.parts));
+    let query = format!("select max({})::varchar from {}", identifier(column), context.scan(&batch.parts)?);
     let value = context.session(limit)?.text(&query)?;
     // Not every database takes an offset without its minutes.
     let minutes = if matches!(kind, Type::Timestamp { zone: Some(_), .. }) { ":00" } else { "" };

@@ -85,6 +85,7 @@ fn call(job: &Job, function: &Function, mut limit: Limit) -> Result<Yielded> {
         Yielded { observed: observed_facts(job, &done.observed)?, state: done.state, ..Yielded::default() };
     yielded.observed.extend(late);
     yielded.has_asked = has_asked;
+    yielded.asked_whole.clone_from(&done.observed.asked_whole);
     yielded.plots = plots
         .is_dir()
         .then(|| received::folder_contents(context, &plots, Shape::Files, &limit))
@@ -96,6 +97,7 @@ fn call(job: &Job, function: &Function, mut limit: Limit) -> Result<Yielded> {
         .collect();
     for (position, (output, written)) in step.outputs.iter().zip(done.outputs).enumerate() {
         yielded.writes.extend(written.write.clone().map(|write| (position, write)));
+        yielded.warnings.extend(written.warnings.iter().map(|warning| warning.clone().at(&step.origin)));
         let contents = received::contents(job, &output.table, written, &folders[position], &limit);
         let contents = contents.and_then(|contents| {
             contents

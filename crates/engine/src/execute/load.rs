@@ -49,8 +49,14 @@ pub(super) fn execute(job: &Job, load: &Load, limit: &Limit) -> Result<Yielded> 
             let mut version = job.base.cloned();
             for files in groups {
                 let (table, time) = (job.builder.step.name(), job.builder.run.started);
-                let target =
-                    write::Target { table, write: files[0].1, base: version.as_ref(), afresh: false, time };
+                let target = write::Target {
+                    table,
+                    write: files[0].1,
+                    base: version.as_ref(),
+                    afresh: false,
+                    time,
+                    limit,
+                };
                 version = Some(write::apply(
                     context,
                     &target,
@@ -97,7 +103,7 @@ fn rows_of(job: &Job, session: &mut Session, load: &Load, file: &SourceFile) -> 
     }
     let part = context.scratch.part(&path, rows)?;
     source_files::require_unchanged(context, file, session.limit())?;
-    let rows = decoded(&schema, &context.scan(&[part]));
+    let rows = decoded(&schema, &context.scan(&[part])?);
     Ok(Some(format!("(select *, {} as {} from ({rows}))", literal(&file.shown), Load::FILE)))
 }
 

@@ -11,8 +11,9 @@ mod restore;
 mod source;
 mod source_files;
 
+use tablemill_model::ancestry::Ancestry;
 use tablemill_model::recipe::Totals;
-use tablemill_model::{Body, Contents, Fact, Limit, Reason, Result, Version, VersionId, Write};
+use tablemill_model::{Body, Contents, Error, Fact, Limit, Reason, Result, Version, VersionId, Write};
 
 use crate::build::Builder;
 use crate::context::Context;
@@ -35,6 +36,13 @@ pub(crate) struct Job<'a> {
 }
 
 impl Job<'_> {
+    /// Whether the rows of `base` must not be taken over: its files are damaged, or an earlier revision made them.
+    pub fn distrusts_base(&self) -> bool {
+        self.reasons
+            .iter()
+            .any(|reason| matches!(reason, Reason::Damaged | Reason::Changed { fact: Fact::Revision, .. }))
+    }
+
     pub fn context(&self) -> &Context<'_> {
         self.builder.run.context
     }
@@ -53,6 +61,12 @@ pub(crate) struct Yielded {
     pub totals: Totals,
     /// Whether a query made its output from added rows alone.
     pub is_maintained: bool,
+    /// For a source: how its rows relate to those of the version before.
+    pub ancestry: Option<Ancestry>,
+    /// They are shown with the table until its step next runs.
+    pub warnings: Vec<Error>,
+    /// The inputs for which the step asked whether it got the whole table.
+    pub asked_whole: Vec<String>,
 }
 
 pub(crate) fn execute(job: &Job, limit: Limit) -> Result<Yielded> {

@@ -88,7 +88,7 @@ fn table_contents(context: &Context, written: &Written, limit: &Limit) -> Result
             };
             parts.push(
                 context
-                    .write_part(&mut context.session(limit)?, &context.converted(&file, &schema, refusal))?,
+                    .write_part(&mut context.session(limit)?, &context.converted(&file, &schema, refusal)?)?,
             );
         }
     }

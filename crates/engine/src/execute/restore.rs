@@ -39,7 +39,7 @@ pub(super) fn input_types(job: &Job, contents: Contents, limit: &Limit) -> Resul
     if schema.iter().zip(contents.schema.iter()).all(is_stored_alike) {
         return Ok(Contents { schema, ..contents });
     }
-    let query = context.converted(&contents, &schema, |_| Default::default());
+    let query = context.converted(&contents, &schema, |_| Default::default())?;
     Ok(Contents::table(schema, vec![context.write_part(&mut context.session(limit)?, &query)?]))
 }
 
@@ -52,7 +52,7 @@ fn converts(job: &Job, contents: &Contents, column: &Column, kind: &Type, limit:
     }
     match context
         .session(limit)?
-        .text(&format!("select max(hash({converted}))::varchar from {}", context.scan(&contents.parts)))
+        .text(&format!("select max(hash({converted}))::varchar from {}", context.scan(&contents.parts)?))
     {
         Err(failure) if failure.error.kind == Kind::Step => limit.check().map(|()| false),
         outcome => Ok(outcome.map(|_| true)?),

@@ -111,7 +111,10 @@ pub(super) fn read_rows(
         schema.find(&column.name).is_none_or(|now| now.kind == column.kind || column.kind == Type::Null)
     };
     let base = job.base.filter(|base| {
-        base.schema.iter().all(is_kept) && columns.reads_like(&earlier.columns) && (only_grew || is_ordered)
+        !job.distrusts_base()
+            && base.schema.iter().all(is_kept)
+            && columns.reads_like(&earlier.columns)
+            && (only_grew || is_ordered)
     });
     if base.is_none() {
         // A wider type needs each value as its file spells it: `1.50` as text is not `1.5`.
@@ -198,7 +201,7 @@ fn assemble(
             (Err(rows), Some(base)) => {
                 for part in context.slice(base, rows, limit)? {
                     let old = Contents::table(base.schema.clone(), vec![part]);
-                    let query = context.converted(&old, schema, |_| Default::default());
+                    let query = context.converted(&old, schema, |_| Default::default())?;
                     parts.push(context.write_part(&mut context.session(limit)?, &query)?);
                 }
             }

@@ -141,7 +141,7 @@ impl<'a> Forecast<'a> {
     fn has_totals(&self, step: &Step, signatures: &[String]) -> Result<bool> {
         let kept = published_build(step, self.published).map(|build| &build.recipe.totals);
         signatures.iter().try_fold(true, |all, signature| match kept.and_then(|kept| kept.get(signature)) {
-            Some(id) => Ok(all && self.context.store.find_version(id)?.is_some()),
+            Some(id) => Ok(all && self.context.store.find_intact(id)?.is_some()),
             None => Ok(false),
         })
     }

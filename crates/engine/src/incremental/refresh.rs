@@ -44,7 +44,7 @@ impl<'a> Refresh<'a> {
         };
         let kept = |grouping: &Grouping| match previous.recipe.totals.get(&grouping.signature) {
             _ if grouping.is_the_result() => Ok(Some(base.clone())),
-            Some(id) => self.context.store.find_version(id),
+            Some(id) => self.context.store.find_intact(id),
             None => Ok(None),
         };
         let Some(kept) = self.upkeep.groupings.iter().map(kept).collect::<Result<Option<Vec<_>>>>()? else {
@@ -83,7 +83,7 @@ impl<'a> Refresh<'a> {
             };
             let [earlier, added] =
                 context.cut_at(version, before, &limit)?.map(|rows| context.rows_of(&rows));
-            self.has_grown(&bound.input.name_in_query(), &earlier, &added)?;
+            self.has_grown(&bound.input.name_in_query(), &earlier?, &added?)?;
         }
         Ok(())
     }
@@ -96,7 +96,7 @@ impl<'a> Refresh<'a> {
     }
 
     fn add_to(&mut self, grouping: &Grouping, kept: &Version) -> Result<()> {
-        let earlier = self.restored(grouping, kept);
+        let earlier = self.restored(grouping, kept)?;
         let (query, table) = (
             grouping.added(self.session, &self.grown).map_err(Error::step)?,
             format!("{}@new", grouping.name),
@@ -137,15 +137,15 @@ impl<'a> Refresh<'a> {
         if !grouping.is_the_result() {
             self.totals.insert(grouping.signature.clone(), version.id.clone());
         }
-        self.define(grouping, &self.restored(grouping, version))
+        self.define(grouping, &self.restored(grouping, version)?)
     }
 
     fn define(&mut self, grouping: &Grouping, totals: &str) -> Result<()> {
         Ok(self.session.define_view(grouping.name.as_str(), &grouping.view(totals))?)
     }
 
-    fn restored(&self, grouping: &Grouping, version: &Version) -> String {
-        grouping.restored(&self.context.rows_of(version), &version.schema)
+    fn restored(&self, grouping: &Grouping, version: &Version) -> Result<String> {
+        Ok(grouping.restored(&self.context.rows_of(version)?, &version.schema))
     }
 
     fn whole_result(&mut self) -> Result<Contents> {

@@ -9,6 +9,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use tablemill_connect::{Delivered, Rows, Shipment, Storage};
 use tablemill_model::external::{Address, Locator, Occasion, Target};
+use tablemill_model::fingerprint::Encode;
 use tablemill_model::text::nearest_or_all;
 use tablemill_model::{Error, Graph, Kind, Result, Shape, Step, TableName, Version, VersionId, digest};
 use tablemill_store::{MAIN, NewCommit, Owed, Promise, Snapshot, WriteLock};
@@ -63,7 +64,7 @@ impl DeliveryReport {
 
 /// A target's identity. Environments may share a store, and mean different systems by one name.
 fn identity(context: &Context, target: &Target) -> String {
-    digest::of_value(&(&context.workspace.config.env, &target.locator))
+    digest::of_value(&(&context.workspace.config.env, target.locator.encode()))
 }
 
 fn targets_of<'a>(graph: &'a Graph, table: &'a TableName) -> impl Iterator<Item = &'a Target> {
@@ -249,7 +250,7 @@ fn send(context: &Context, version: &str, locator: &Locator, overwrite: bool) ->
         (version.shape, &version.blobs[..], &locator.address, overwrite)
     {
         let connection = context.workspace.config.connections.get(&locator.connection)?;
-        context.store.fetch([(file.path.as_str(), file.bytes)])?;
+        context.store.open_blobs(&version.blobs)?;
         let upload = Storage::open(connection, context.limit())
             .and_then(|to| to.upload(&context.store.path(&file.path), path));
         upload.map_err(|error| connection.explain(error))?;
@@ -287,7 +288,7 @@ impl Shipment for Stored<'_> {
 
     fn rows(&self, skipped: u64) -> Result<Rows> {
         let rest = self.context.portion(&self.version, skipped..self.total(), self.context.limit())?;
-        Ok(Rows { files: self.context.fetched(&rest.parts)?, schema: rest.schema })
+        Ok(Rows { files: self.context.store.open_parts(&rest.parts)?, schema: rest.schema })
     }
 }
 

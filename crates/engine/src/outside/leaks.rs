@@ -31,7 +31,7 @@ pub(crate) fn refuse_secrets(
     }
     let query = format!(
         "select case {cases} end as leak from {} where leak is not null limit 1",
-        context.scan(&contents.parts)
+        context.scan(&contents.parts)?
     );
     match context.session(limit)?.text(&query)? {
         leak if leak.is_empty() => Ok(()),

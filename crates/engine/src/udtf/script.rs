@@ -232,7 +232,7 @@ impl Script {
             self.refuse_in_step("save a table")?;
             let strategy = if clash == Clash::Append { Strategy::Append } else { Strategy::Replace };
             let write = Write { strategy, ..Write::default() };
-            context.workspace.save_table(table, &write, |_| Ok(context.rows_of(&contents)))?;
+            context.workspace.save_table(table, &write, |_| context.rows_of(&contents))?;
             Ok(fs_err::remove_file(path)?)
         })
     }

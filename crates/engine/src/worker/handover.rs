@@ -49,7 +49,7 @@ impl Handed {
                 };
             }
         }
-        context.store.fetch(contents.blobs.iter().map(|blob| (blob.path.as_str(), blob.bytes)))?;
+        context.store.open_blobs(&contents.blobs)?;
         let exchange = if form == Form::Spark { context.exchange()? } else { None };
         let urls = exchange.map(|exchange| exchange.offer(&contents.parts)).transpose()?;
         let file =
@@ -71,7 +71,7 @@ impl Handed {
             form,
             shape,
             whole: true,
-            files: if urls.is_some() { Vec::new() } else { context.fetched(&contents.parts)? },
+            files: if urls.is_some() { Vec::new() } else { context.store.open_parts(&contents.parts)? },
             urls,
             blobs,
             lasting: contents.paths().all(|path| context.store.is_settled(path)),
@@ -101,14 +101,15 @@ fn convert(context: &Context, contents: &mut Contents, form: Form, limit: &Limit
             let which = format!("{} cannot hold exactly as {}", form.receiver(), column.kind);
             (which, "cast the column, for example to text, in a SQL step before this one".to_owned())
         };
-        contents.parts = vec![
-            context
-                .write_part(&mut context.session(limit)?, &context.converted(contents, &columns, refusal))?,
-        ];
+        contents.parts =
+            vec![context.write_part(
+                &mut context.session(limit)?,
+                &context.converted(contents, &columns, refusal)?,
+            )?];
     }
     match form {
         Form::DataFrame => {
-            r_limits::fit(&mut context.session(limit)?, &columns, &context.scan(&contents.parts))
+            r_limits::fit(&mut context.session(limit)?, &columns, &context.scan(&contents.parts)?)
         }
         _ => Ok(columns),
     }

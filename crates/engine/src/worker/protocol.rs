@@ -146,6 +146,8 @@ pub(crate) struct Written {
     pub made_as: Option<Form>,
     /// In place of the output's declared write.
     pub write: Option<Write>,
+    /// What the user should know about how the result was taken in.
+    pub warnings: Vec<Error>,
 }
 
 /// What the code was seen to use.
@@ -157,4 +159,6 @@ pub(crate) struct Observed {
     pub secrets: Vec<String>,
     pub modules: Vec<String>,
     pub packages: Vec<String>,
+    /// The parameters that it passed to `ctx.is_whole`.
+    pub asked_whole: Vec<String>,
 }

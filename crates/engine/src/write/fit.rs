@@ -48,7 +48,7 @@ pub(super) fn fit(
         let mut session = context.session(context.limit())?;
         for part in &mut parts {
             let old = Contents::table(base.schema.clone(), vec![part.clone()]);
-            *part = context.write_part(&mut session, &context.converted(&old, &schema, refusal))?;
+            *part = context.write_part(&mut session, &context.converted(&old, &schema, refusal)?)?;
         }
     }
     let needs_no_check = |(new, old): (&Column, &Column)| {
@@ -56,7 +56,7 @@ pub(super) fn fit(
     };
     Ok(Fitted {
         table: Contents::table(schema, parts),
-        incoming: context.converted(batch, &own, refusal),
+        incoming: context.converted(batch, &own, refusal)?,
         is_as_stored: own.len() == batch.schema.len()
             && own.iter().zip(batch.schema.iter()).all(needs_no_check),
         own,

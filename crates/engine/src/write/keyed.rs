@@ -147,13 +147,13 @@ impl<'a> Merge<'a> {
     }
 
     /// The table's rows so far, each with the path of its part.
-    pub fn table_rows(&self) -> String {
-        scan(self.context.paths(&self.fitted.table.parts), &format!(", filename = '{PART}'"))
+    pub fn table_rows(&self) -> Result<String> {
+        Ok(scan(self.context.store.open_parts(&self.fitted.table.parts)?, &format!(", filename = '{PART}'")))
     }
 
     /// Defines `matched`: the rows that have an incoming key.
     pub fn find_matches(&mut self) -> Result<()> {
-        let (rows, same_key) = (self.table_rows(), self.same_key("old", "new"));
+        let (rows, same_key) = (self.table_rows()?, self.same_key("old", "new"));
         let bounds = self.key_bounds()?;
         let by_key = format!(
             "select old.* from (from {rows} where {bounds}) old semi join incoming new on {same_key}"
@@ -202,7 +202,7 @@ impl<'a> Merge<'a> {
         if touched.is_empty() {
             return self.insert(rows);
         }
-        let paths = self.context.paths(&self.fitted.table.parts);
+        let paths = self.context.store.open_parts(&self.fitted.table.parts)?;
         let positions: Vec<usize> =
             (0..paths.len()).filter(|position| touched.contains(&paths[*position])).collect();
         if !touched.iter().all(|path| paths.contains(path)) {

@@ -10,9 +10,13 @@ mod statements;
 
 pub(crate) use statements::Statements;
 
-use tablemill_model::{Contents, Error, Result, Shape, Strategy, TableName, Version, Write, digest};
+use tablemill_model::fingerprint::Encode;
+use tablemill_model::{Contents, Error, Limit, Result, Shape, Strategy, TableName, Version, Write, digest};
 
 use crate::context::Context;
+
+/// Raised when a fix changes what a strategy makes of a batch, so that no staged result from before is reused.
+const REVISION: u32 = 2;
 
 pub(crate) struct Target<'a> {
     pub table: &'a TableName,
@@ -23,6 +27,7 @@ pub(crate) struct Target<'a> {
     pub afresh: bool,
     /// When the run began.
     pub time: jiff::Timestamp,
+    pub limit: &'a Limit,
 }
 
 pub(crate) fn apply(context: &Context, target: &Target, batch: Version) -> Result<Version> {
@@ -37,9 +42,10 @@ pub(crate) fn apply(context: &Context, target: &Target, batch: Version) -> Resul
         }
         (_, Shape::Nothing, Some(base)) => return Ok(base.clone()),
         (_, Shape::Table, base) if base.is_none_or(|base| base.shape == Shape::Table) => {
-            let fingerprint = digest::of_value(&(&batch.id, base.map(|base| &base.id), write));
+            let fingerprint =
+                digest::of_value(&(&batch.id, base.map(|base| &base.id), write.encode(), REVISION));
             let staged = context.store.staged_result(&fingerprint)?.filter(|_| !target.afresh);
-            if let Some(version) = staged.map(|id| context.store.find_version(&id)).transpose()?.flatten() {
+            if let Some(version) = staged.map(|id| context.store.find_intact(&id)).transpose()?.flatten() {
                 return Ok(version);
             }
             let version = merge(context, target, base, &batch)?;
@@ -77,7 +83,7 @@ struct Splice {
 }
 
 fn merge(context: &Context, target: &Target, base: Option<&Version>, batch: &Version) -> Result<Version> {
-    let (write, limit) = (target.write, context.limit());
+    let (write, limit) = (target.write, target.limit);
     for name in write.key.iter().chain(&write.partition).chain(&write.timestamp) {
         batch
             .schema

@@ -78,7 +78,7 @@ impl Merge<'_> {
         if write.close_missing {
             let missing = format!(
                 "select old.* from {} old anti join incoming new on {same_key} where old.{to} is null",
-                self.table_rows()
+                self.table_rows()?
             );
             self.temporary("missing", &missing)?;
             self.session.execute("insert into matched from missing")?;

@@ -24,7 +24,7 @@ impl Statements<'_> {
             views.prepare(&mut session, self.table.collection())?;
             session.execute(&format!(
                 "create table {name} as {} {}",
-                context.rows_of(version),
+                context.rows_of(version)?,
                 if emptied { "limit 0" } else { "" }
             ))?;
             for bound in self.inputs.iter().filter(|bound| bound.input.table != *self.table) {

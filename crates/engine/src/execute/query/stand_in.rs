@@ -40,7 +40,7 @@ pub(super) fn define(
             }
         };
         match job.builder.current_table(table)? {
-            Some(current) => session.execute(&format!("{view} as {} limit 0", context.rows_of(&current)))?,
+            Some(current) => session.execute(&format!("{view} as {} limit 0", context.rows_of(&current)?))?,
             None => views.push(view),
         }
     }

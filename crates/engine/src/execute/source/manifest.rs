@@ -4,6 +4,7 @@
 use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
+use tablemill_model::fingerprint::Encode;
 use tablemill_model::text::counted;
 use tablemill_model::{Part, Result, Source, SourceFile, digest};
 use tablemill_read::{Columns, Survey};
@@ -62,7 +63,7 @@ impl Manifest {
         };
         let files = members.iter().zip(written).map(list).collect();
         Self {
-            options: digest::of_value(&source.options),
+            options: source.options.fingerprint(),
             layout,
             files,
             headers: headers.into_iter().collect(),
@@ -72,7 +73,7 @@ impl Manifest {
 
     pub fn parse(state: Option<&str>, source: &Source) -> Self {
         let manifest = state.and_then(|state| serde_json::from_str::<Self>(state).ok());
-        manifest.filter(|manifest| manifest.options == digest::of_value(&source.options)).unwrap_or_default()
+        manifest.filter(|manifest| manifest.options == source.options.fingerprint()).unwrap_or_default()
     }
 
     /// The source's files: the unchanged ones in their published order, then the others by name.
