@@ -1,20 +1,26 @@
 //! Data files into a table, reading only those that are new or changed.
 
+mod assemble;
 mod manifest;
+mod members;
 
 use std::sync::Mutex;
 
 use tablemill_duck::Session;
+use tablemill_model::ancestry::{Ancestry, Relation};
+use tablemill_model::fingerprint::Encode;
 use tablemill_model::{
-    Column, Contents, Error, Kind, Limit, Location, Part, Result, Schema, Shape, Source, SourceFile, Type,
-    Version, locked,
+    Column, Contents, Error, Kind, Limit, Location, Result, Shape, Source, SourceFile, Type, locked, revision,
 };
 use tablemill_read::{Columns, Reader};
 
-use super::{Job, Yielded, source_files};
+use super::source_files::{self, Kept};
+use super::{Job, Yielded};
 use crate::context::Context;
-use manifest::{Manifest, Member, layout};
-pub(crate) use manifest::{describe_changes, only_gains_files};
+use assemble::{Piece, assemble, only_grew};
+use manifest::{Listed, Manifest};
+use members::{Changes, Member};
+pub(crate) use members::{describe_changes, only_gains_files};
 
 /// Where a source's files come from.
 pub(super) trait Origin {
@@ -23,6 +29,11 @@ pub(super) trait Origin {
 
     /// Makes sure that the files are at their paths.
     fn obtain(&self, files: &[&SourceFile]) -> Result<()>;
+
+    /// The digest of an obtained file's bytes; `None` where [`Origin::digest`] is that already.
+    fn content(&self, file: &SourceFile, limit: &Limit) -> Result<Option<String>> {
+        tablemill_store::digest_file(&file.path, limit).map(Some)
+    }
 
     /// Called when a file has been read for the last time.
     fn release(&self, file: &SourceFile) -> Result<()>;
@@ -38,6 +49,10 @@ impl Origin for Context<'_> {
         Ok(())
     }
 
+    fn content(&self, _: &SourceFile, _: &Limit) -> Result<Option<String>> {
+        Ok(None)
+    }
+
     fn release(&self, file: &SourceFile) -> Result<()> {
         source_files::require_unchanged(self, file, self.limit())
     }
@@ -49,6 +64,10 @@ pub(super) fn execute(job: &Job, source: &Source, limit: &Limit) -> Result<Yield
             Contents::of_blobs(Shape::Files, Vec::new()),
             job.base.map(|base| base.id.clone()),
         ))],
+        ancestry: job.base.map(|base| Ancestry {
+            parent: base.id.clone(),
+            relation: Relation::SameFiles { removed: Vec::new() },
+        }),
         ..Yielded::default()
     };
     let mut yielded = match source
@@ -68,8 +87,11 @@ pub(super) fn execute(job: &Job, source: &Source, limit: &Limit) -> Result<Yield
         Some(outcome) => outcome?,
     };
     for (contents, extends) in yielded.outputs.iter_mut().flatten().filter(|_| source.keeps_files()) {
-        let only_added = source_files::keep(job, source, contents, limit)?;
-        extends.take_if(|_| !only_added);
+        match source_files::keep(job, source, contents, limit)? {
+            Kept::All => {}
+            Kept::SomeRemoved => *extends = None,
+            Kept::SomeEdited => (*extends, yielded.ancestry) = (None, None),
+        }
     }
     Ok(yielded)
 }
@@ -83,77 +105,107 @@ pub(super) fn read_rows(
     limit: &Limit,
 ) -> Result<Yielded> {
     let (context, table) = (job.context(), job.builder.step.name());
-    let earlier = Manifest::parse(state.filter(|_| job.base.is_some()), source);
-    let mut members = earlier.members(origin, source)?;
+    let earlier = Manifest::parse(state.filter(|_| job.base.is_some()))?;
+    let mut members = members::matched(origin, source, &earlier, limit)?;
+    let changes = Changes::between(&earlier, &members);
+    let (options, revision) = (source.options.fingerprint(), revision::of(job.builder.step));
+    // The published version, if it has the rows of the listed files, read with the same options.
+    let parent = job.base.filter(|base| earlier.options == options && earlier.describes(base));
+    let trusted = parent.filter(|_| !job.distrusts_base() && earlier.revision == revision);
+    if parent.is_some() && changes.edited == 0 {
+        members.sort_by_key(|member| member.known.unwrap_or(usize::MAX));
+    }
+    if trusted.is_none() {
+        members.iter_mut().for_each(|member| member.is_kept = false);
+    }
+
     let reader = Reader { table, options: &source.options, scratch: &|ending| context.scratch.path(ending) };
     let survey = |members: &mut [Member]| {
+        members::obtain(origin, members, |member| !member.is_kept)?;
         let mut unread: Vec<_> =
-            members.iter_mut().filter(|member| member.kept.is_none() && member.survey.is_none()).collect();
-        if !unread.is_empty() {
-            origin.obtain(&unread.iter().map(|member| member.file).collect::<Vec<_>>())?;
-        }
+            members.iter_mut().filter(|member| !member.is_kept && member.survey.is_none()).collect();
         in_parallel(context, limit, &mut unread, |session, member| {
             let survey = reader.survey(session, member.file)?;
             survey.notes.iter().for_each(|note| context.print(table, note));
-            member.header = survey.columns.iter().map(|(name, _)| name.to_owned()).collect();
             member.survey = Some(survey);
             Ok(())
         })
     };
     survey(&mut members)?;
 
-    let mut columns = merged_columns(&members, &earlier.columns)?;
+    let remembered = if earlier.options == options { earlier.columns.clone() } else { Columns::default() };
+    let mut columns = merged_columns(&members, &earlier, &remembered)?;
     let schema = reader.schema(&mut context.session(limit)?, &columns)?;
     reader.doubts(&columns).iter().for_each(|doubt| context.print(table, doubt));
-    let only_grew = members.iter().filter(|member| member.kept.is_some()).count() == earlier.files.len();
-    let is_ordered = job.base.is_some_and(|base| layout(&base.parts) == earlier.layout);
+    let trusted = trusted.filter(|_| columns.reads_like(&remembered));
     let is_kept = |column: &Column| {
         schema.find(&column.name).is_none_or(|now| now.kind == column.kind || column.kind == Type::Null)
     };
-    let base = job.base.filter(|base| {
-        !job.distrusts_base()
-            && base.schema.iter().all(is_kept)
-            && columns.reads_like(&earlier.columns)
-            && (only_grew || is_ordered)
-    });
-    if base.is_none() {
+    if trusted.is_none_or(|base| !base.schema.iter().all(is_kept)) {
         // A wider type needs each value as its file spells it: `1.50` as text is not `1.5`.
-        members.iter_mut().for_each(|member| member.kept = None);
+        members.iter_mut().for_each(|member| member.is_kept = false);
         survey(&mut members)?;
     }
-    let written = in_parallel(context, limit, &mut members, |session, member| {
-        let Some(survey) = &member.survey else { return Ok(None) };
-        let path = context.scratch.path(".parquet");
-        let rows = reader.write(session, survey, &columns, &schema, &path)?;
-        context.scratch.part(&path, rows).map(Some)
-    })?;
-    members
-        .iter()
-        .filter(|member| member.survey.is_some())
-        .try_for_each(|member| origin.release(member.file))?;
+    let positions = earlier.positions();
+    let pieces =
+        in_parallel(context, limit, &mut members, |session, member| match (&member.survey, member.known) {
+            (Some(survey), _) => {
+                let path = context.scratch.path(".parquet");
+                let rows = reader.write(session, survey, &columns, &schema, &path)?;
+                Ok(Piece::Written(vec![context.scratch.part(&path, rows)?]))
+            }
+            (None, Some(known)) => Ok(Piece::Kept(positions[known].clone())),
+            (None, None) => Err(Error::internal("a new file was not read")),
+        })?;
+    for member in members.iter().filter(|member| member.is_obtained) {
+        origin.release(member.file)?;
+    }
 
-    let kept = members.iter().filter(|member| member.kept.is_some()).count();
-    let extends = base.filter(|base| base.schema == schema && kept > 0 && kept == earlier.files.len());
-    let extends = extends.map(|base| base.id.clone());
-    let parts = assemble(context, base, &schema, &members, &written, limit)?;
-    let parts = context.at_least_one(parts, &schema, limit)?;
-    let contents = Contents::table(schema, context.merge_small(parts, limit)?);
+    let (mut files, mut headers) = (Vec::new(), indexmap::IndexSet::new());
+    let mut has_same_files = changes.edited == 0;
+    for (member, piece) in members.iter().zip(&pieces) {
+        // Rows that cannot be kept leave no trace in the state, so reading the same ones again changes nothing.
+        let Some(digest) = member.digest.clone() else {
+            has_same_files = false;
+            continue;
+        };
+        has_same_files &= member.known.is_none_or(|known| earlier.files[known].rows == piece.rows());
+        let header = match (&member.survey, member.known) {
+            (None, Some(known)) => earlier.headers[earlier.files[known].header].clone(),
+            (survey, _) => {
+                survey.iter().flat_map(|s| s.columns.iter()).map(|(name, _)| name.to_owned()).collect()
+            }
+        };
+        let (name, content) = (member.file.name.clone(), member.content.clone());
+        files.push(Listed {
+            name,
+            digest,
+            content,
+            rows: piece.rows(),
+            header: headers.insert_full(header).0,
+        });
+    }
+    let parent = parent.filter(|base| has_same_files && (changes.only_adds() || earlier.is_order_of(base)));
+    let ancestry =
+        parent.map(|base| Ancestry { parent: base.id.clone(), relation: changes.relation(&earlier) });
+    let is_append = ancestry.is_some() && changes.only_adds() && !changes.has_returned_files();
+    let extends = trusted.filter(|base| is_append && only_grew(&base.schema, &schema));
+    let contents = assemble(context, trusted, schema, pieces, limit)?;
     reader.close(&mut columns);
-    // Rows that cannot be kept leave no trace in the state, so reading the same ones again changes nothing.
-    members.retain(|member| member.digest.is_some());
-    let layout = layout(&contents.parts).filter(|_| (is_ordered || kept == 0) && !members.is_empty());
-    let manifest = Manifest::new(source, &members, &written, columns, layout);
+    let (headers, removed) = (headers.into_iter().collect(), changes.all_removed(&earlier));
+    let manifest = Manifest { options, revision, layout: None, files, removed, headers, columns };
     Ok(Yielded {
-        outputs: vec![Some((contents, extends))],
+        outputs: vec![Some((contents, extends.map(|base| base.id.clone())))],
         state: Some(serde_json::to_string(&manifest)?),
+        ancestry,
         ..Yielded::default()
     })
 }
 
-fn merged_columns(members: &[Member], earlier: &Columns) -> Result<Columns> {
+fn merged_columns(members: &[Member], manifest: &Manifest, earlier: &Columns) -> Result<Columns> {
     let mut columns = Columns::default();
-    for member in members.iter().filter(|member| member.kept.is_some()) {
-        for name in &member.header {
+    for known in members.iter().filter(|member| member.is_kept).filter_map(|member| member.known) {
+        for name in &manifest.headers[manifest.files[known].header] {
             *columns.entry(name) =
                 earlier.find(name).map(|(_, evidence)| evidence.clone()).unwrap_or_default();
         }
@@ -171,46 +223,6 @@ fn merged_columns(members: &[Member], earlier: &Columns) -> Result<Columns> {
     }
     columns.carry_over(earlier);
     Ok(columns)
-}
-
-/// The parts of the new version, in the members' order.
-fn assemble(
-    context: &Context,
-    base: Option<&Version>,
-    schema: &Schema,
-    members: &[Member],
-    written: &[Option<Part>],
-    limit: &Limit,
-) -> Result<Vec<Part>> {
-    let mut pieces: Vec<Result<&Part, std::ops::Range<u64>>> = Vec::new();
-    for (member, part) in members.iter().zip(written) {
-        match (part, &member.kept, pieces.last_mut()) {
-            (Some(part), ..) => pieces.push(Ok(part)),
-            (None, Some(rows), Some(Err(run))) if run.end == rows.start => run.end = rows.end,
-            (None, rows, _) => pieces.extend(rows.clone().map(Err)),
-        }
-    }
-    let mut parts = Vec::new();
-    for piece in pieces {
-        match (piece, base) {
-            (Ok(part), _) => parts.push(part.clone()),
-            (Err(rows), Some(base)) if base.schema == *schema => {
-                parts.extend(context.slice(base, rows, limit)?)
-            }
-            // Columns came or went, but no value changes, so the files need not be read again.
-            (Err(rows), Some(base)) => {
-                for part in context.slice(base, rows, limit)? {
-                    let old = Contents::table(base.schema.clone(), vec![part]);
-                    let query = context.converted(&old, schema, |_| Default::default())?;
-                    parts.push(context.write_part(&mut context.session(limit)?, &query)?);
-                }
-            }
-            (Err(_), None) => {
-                return Err(Error::internal("rows were kept from a version that does not exist"));
-            }
-        }
-    }
-    Ok(parts)
 }
 
 /// Maps `items` in order, on as many threads as there are jobs, each with a session of its own.

@@ -1,142 +1,88 @@
 //! A source's state. It lists the files in row order, so an unchanged file's rows can be taken from the
 //! published version. It also holds the evidence for each column's type.
 
-use std::collections::HashMap;
+use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
-use tablemill_model::fingerprint::Encode;
-use tablemill_model::text::counted;
-use tablemill_model::{Part, Result, Source, SourceFile, digest};
-use tablemill_read::{Columns, Survey};
-
-use super::Origin;
-use crate::context::Context;
+use tablemill_model::{Error, Part, Result, Version, digest};
+use tablemill_read::Columns;
 
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Manifest {
-    options: String,
-    /// The parts that hold the files' rows in this order. If the same rows were already published in
-    /// another order, the version has other parts, and cannot be cut up by file.
+    pub options: String,
+    /// The revision of the reader that wrote it. Release 0.2.0 wrote none.
+    #[serde(default)]
+    pub revision: Option<String>,
+    /// From 0.2.0: the parts that hold the files' rows in this order. It could publish them in another.
+    #[serde(default, skip_serializing)]
     pub layout: Option<String>,
     pub files: Vec<Listed>,
+    /// The [`identity`] of each file with rows that was removed and has not come back.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub removed: Vec<String>,
     /// The distinct lists of column names that the files have.
-    headers: Vec<Vec<String>>,
+    pub headers: Vec<Vec<String>>,
     pub columns: Columns,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Listed {
-    name: String,
-    digest: String,
-    rows: u64,
-    header: usize,
+    pub name: String,
+    pub digest: String,
+    /// The digest of its bytes, where `digest` is another system's tag.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub content: Option<String>,
+    pub rows: u64,
+    pub header: usize,
 }
 
-/// One of the source's files, and how its rows are got.
-pub(super) struct Member<'a> {
-    pub file: &'a SourceFile,
-    pub digest: Option<String>,
-    pub header: Vec<String>,
-    /// Where its rows are in the published version, if it is unchanged.
-    pub kept: Option<std::ops::Range<u64>>,
-    pub survey: Option<Survey>,
+impl Listed {
+    pub fn identity(&self) -> String {
+        identity(&self.name, self.content.as_deref().unwrap_or(&self.digest))
+    }
+}
+
+/// What stays the same when a file is renamed: its bytes, and the `key=value` folders above it.
+pub(super) fn identity(name: &str, content: &str) -> String {
+    let partitions: Vec<_> = name.rsplit('/').skip(1).filter(|folder| folder.contains('=')).collect();
+    digest::of_value(&(content, partitions))[..16].to_owned()
 }
 
 impl Manifest {
-    pub fn new(
-        source: &Source,
-        members: &[Member],
-        written: &[Option<Part>],
-        columns: Columns,
-        layout: Option<String>,
-    ) -> Self {
-        let mut headers = indexmap::IndexSet::new();
-        let list = |(member, part): (&Member, &Option<Part>)| Listed {
-            name: member.file.name.clone(),
-            digest: member.digest.clone().unwrap_or_default(),
-            rows: part
-                .as_ref()
-                .map(|part| part.rows)
-                .or(member.kept.as_ref().map(|rows| rows.end - rows.start))
-                .unwrap_or_default(),
-            header: headers.insert_full(member.header.clone()).0,
+    pub fn parse(state: Option<&str>) -> Result<Self> {
+        let Some(state) = state else { return Ok(Self::default()) };
+        let unreadable = |why: &dyn std::fmt::Display| {
+            Error::step(format!("the record of the files that this source has read is damaged: {why}"))
+                .hint("run the source with `--full-refresh`, which reads all files and infers types afresh")
         };
-        let files = members.iter().zip(written).map(list).collect();
-        Self {
-            options: source.options.fingerprint(),
-            layout,
-            files,
-            headers: headers.into_iter().collect(),
-            columns,
+        let manifest: Self = serde_json::from_str(state).map_err(|error| unreadable(&error))?;
+        if manifest.files.iter().any(|file| file.header >= manifest.headers.len()) {
+            return Err(unreadable(&"a file has no columns"));
         }
+        Ok(manifest)
     }
 
-    pub fn parse(state: Option<&str>, source: &Source) -> Self {
-        let manifest = state.and_then(|state| serde_json::from_str::<Self>(state).ok());
-        manifest.filter(|manifest| manifest.options == source.options.fingerprint()).unwrap_or_default()
-    }
-
-    /// The source's files: the unchanged ones in their published order, then the others by name.
-    pub fn members<'a>(&self, origin: &dyn Origin, source: &'a Source) -> Result<Vec<Member<'a>>> {
-        let mut start = 0;
-        let mut listed = HashMap::new();
+    /// The positions of each file's rows.
+    pub fn positions(&self) -> Vec<Range<u64>> {
+        let (mut positions, mut start) = (Vec::new(), 0);
         for file in &self.files {
-            listed.insert(
-                (&file.name, file.digest.clone()),
-                (start..start + file.rows, &self.headers[file.header]),
-            );
+            positions.push(start..start + file.rows);
             start += file.rows;
         }
-        let mut members = Vec::new();
-        for file in source.data_files() {
-            let digest = origin.digest(file)?;
-            let (kept, header) =
-                digest.clone().and_then(|digest| listed.remove(&(&file.name, digest))).unzip();
-            members.push(Member {
-                file,
-                digest,
-                header: header.cloned().unwrap_or_default(),
-                kept,
-                survey: None,
-            });
-        }
-        if listed.is_empty() {
-            members.sort_by_key(|member| {
-                member.kept.as_ref().map_or((u64::MAX, 0), |rows| (rows.start, rows.end))
-            });
-        }
-        Ok(members)
+        positions
+    }
+
+    /// Whether `version` has the rows of these files, and no others.
+    pub fn describes(&self, version: &Version) -> bool {
+        !self.files.is_empty() && self.files.iter().map(|file| file.rows).sum::<u64>() == version.rows()
+    }
+
+    /// Whether `version` has its rows in the order of the files.
+    pub fn is_order_of(&self, version: &Version) -> bool {
+        self.revision.is_some() || self.layout.as_ref() == Some(&layout(&version.parts))
     }
 }
 
-/// For a plan: how the files differ from those last read.
-pub(crate) fn describe_changes(context: &Context, source: &Source, state: Option<&str>) -> Result<String> {
-    let manifest = Manifest::parse(state, source);
-    let members = manifest.members(context, source)?;
-    let unread = members.iter().filter(|member| member.kept.is_none());
-    let edited = unread
-        .clone()
-        .filter(|member| manifest.files.iter().any(|file| file.name == member.file.name))
-        .count();
-    let added = unread.count() - edited;
-    let removed = manifest.files.len() + added - members.len();
-    let changes = [(added, "added"), (edited, "changed"), (removed, "removed")]
-        .into_iter()
-        .filter(|(count, _)| *count > 0);
-    let changes = changes.filter(|_| !manifest.files.is_empty());
-    Ok(tablemill_model::text::joined(
-        changes.map(|(count, verb)| format!("{} {verb}", counted(count as u64, "file"))),
-        ", ",
-    ))
-}
-
-/// For a plan: whether every file that was last read is still there, unchanged.
-pub(crate) fn only_gains_files(context: &Context, source: &Source, state: Option<&str>) -> Result<bool> {
-    let manifest = Manifest::parse(state, source);
-    let kept = manifest.members(context, source)?.iter().filter(|member| member.kept.is_some()).count();
-    Ok(kept > 0 && kept == manifest.files.len())
-}
-
-pub(super) fn layout(parts: &[Part]) -> Option<String> {
-    Some(digest::of_value(&parts.iter().map(|part| part.path.rsplit('/').next()).collect::<Vec<_>>()))
+fn layout(parts: &[Part]) -> String {
+    digest::of_value(&parts.iter().map(|part| part.path.rsplit('/').next()).collect::<Vec<_>>())
 }

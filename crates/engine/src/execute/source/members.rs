@@ -1,0 +1,194 @@
+//! A source's files, matched with those that it last read: the same, renamed, edited, added or removed.
+
+use std::collections::{HashMap, HashSet, VecDeque};
+use std::ops::Range;
+
+use tablemill_model::ancestry::Relation;
+use tablemill_model::fingerprint::Encode;
+use tablemill_model::text::{counted, joined};
+use tablemill_model::{Format, Limit, Result, Source, SourceFile};
+use tablemill_read::Survey;
+
+use super::Origin;
+use super::manifest::{Manifest, identity};
+use crate::context::Context;
+
+/// One of the source's files, and how its rows are got.
+pub(super) struct Member<'a> {
+    pub file: &'a SourceFile,
+    pub digest: Option<String>,
+    /// The digest of its bytes, where `digest` is another system's tag.
+    pub content: Option<String>,
+    /// Its position in the earlier manifest, if it has the same content as then.
+    pub known: Option<usize>,
+    /// Whether its rows are taken from the published version.
+    pub is_kept: bool,
+    pub is_obtained: bool,
+    pub survey: Option<Survey>,
+}
+
+impl Member<'_> {
+    fn identity(&self) -> Option<String> {
+        Some(identity(&self.file.name, self.content.as_ref().or(self.digest.as_ref())?))
+    }
+}
+
+/// Makes sure that the chosen files are at their paths.
+pub(super) fn obtain(
+    origin: &dyn Origin,
+    members: &mut [Member],
+    is_chosen: impl Fn(&Member) -> bool,
+) -> Result<()> {
+    let mut files = Vec::new();
+    for member in members.iter_mut().filter(|member| !member.is_obtained && is_chosen(member)) {
+        member.is_obtained = true;
+        files.push(member.file);
+    }
+    if files.is_empty() { Ok(()) } else { origin.obtain(&files) }
+}
+
+/// The source's files in name order, each matched with the earlier file that has its content.
+pub(super) fn matched<'a>(
+    origin: &dyn Origin,
+    source: &'a Source,
+    earlier: &Manifest,
+    limit: &Limit,
+) -> Result<Vec<Member<'a>>> {
+    let mut unmatched: HashMap<&str, usize> =
+        earlier.files.iter().enumerate().map(|(position, file)| (file.name.as_str(), position)).collect();
+    let mut members = Vec::new();
+    for file in source.data_files() {
+        let digest = origin.digest(file)?;
+        let namesake = unmatched.get(file.name.as_str()).copied();
+        let known = namesake.filter(|known| digest.as_ref() == Some(&earlier.files[*known].digest));
+        if known.is_some() {
+            unmatched.remove(file.name.as_str());
+        }
+        let content = known.and_then(|known| earlier.files[known].content.clone());
+        let is_kept = known.is_some();
+        members.push(Member { file, digest, content, known, is_kept, is_obtained: false, survey: None });
+    }
+
+    let mut positions: Vec<usize> = unmatched.into_values().collect();
+    positions.sort_unstable();
+    let mut by_identity: HashMap<String, VecDeque<usize>> = HashMap::new();
+    for position in positions {
+        by_identity.entry(earlier.files[position].identity()).or_default().push_back(position);
+    }
+    obtain(origin, &mut members, |member| member.known.is_none())?;
+    for member in members.iter_mut().filter(|member| member.known.is_none() && member.digest.is_some()) {
+        member.content = origin.content(member.file, limit)?;
+        member.known = member.identity().and_then(|identity| by_identity.get_mut(&identity)?.pop_front());
+        // Under another ending, the same bytes may be read in another way.
+        let format = |name: &str| Format::of_file(name).map(|(format, _)| format);
+        member.is_kept =
+            member.known.is_some_and(|known| format(&earlier.files[known].name) == format(&member.file.name));
+    }
+    Ok(members)
+}
+
+/// How the files differ from those last read. Earlier files are given by their positions in the manifest.
+#[derive(Default)]
+pub(super) struct Changes {
+    pub edited: usize,
+    added: usize,
+    renamed: usize,
+    pub removed: Vec<usize>,
+    /// The identities of new files that had been removed before.
+    returned: HashSet<String>,
+}
+
+impl Changes {
+    pub fn between(earlier: &Manifest, members: &[Member]) -> Self {
+        let mut changes = Self::default();
+        let once_removed: HashSet<&String> = earlier.removed.iter().collect();
+        let (mut still_there, mut new_names) = (HashSet::new(), HashSet::new());
+        for member in members {
+            if let Some(known) = member.known {
+                still_there.insert(known);
+                changes.renamed += usize::from(earlier.files[known].name != member.file.name);
+            } else {
+                new_names.insert(&member.file.name);
+                changes.returned.extend(member.identity().filter(|identity| once_removed.contains(identity)));
+            }
+        }
+        for (position, file) in earlier.files.iter().enumerate() {
+            if still_there.contains(&position) {
+                continue;
+            } else if new_names.contains(&file.name) {
+                changes.edited += 1;
+            } else {
+                changes.removed.push(position);
+            }
+        }
+        changes.added = new_names.len() - changes.edited;
+        changes
+    }
+
+    pub fn only_adds(&self) -> bool {
+        self.edited == 0 && self.removed.is_empty()
+    }
+
+    pub fn has_returned_files(&self) -> bool {
+        !self.returned.is_empty()
+    }
+
+    /// What the next manifest remembers of removed files.
+    pub fn all_removed(&self, earlier: &Manifest) -> Vec<String> {
+        let mut removed: Vec<String> =
+            earlier.removed.iter().filter(|identity| !self.returned.contains(*identity)).cloned().collect();
+        for file in self.removed.iter().map(|position| &earlier.files[*position]) {
+            if file.rows > 0 {
+                removed.push(file.identity());
+            }
+        }
+        removed
+    }
+
+    /// For files of which none was edited.
+    pub fn relation(&self, earlier: &Manifest) -> Relation {
+        if self.has_returned_files() {
+            return Relation::FileReturned;
+        }
+        let positions = earlier.positions();
+        let mut removed: Vec<Range<u64>> = Vec::new();
+        for rows in self.removed.iter().map(|position| &positions[*position]) {
+            match removed.last_mut() {
+                _ if rows.is_empty() => {}
+                Some(last) if last.end == rows.start => last.end = rows.end,
+                _ => removed.push(rows.clone()),
+            }
+        }
+        Relation::SameFiles { removed }
+    }
+}
+
+/// `None` if no files were read before, or in another way. A damaged manifest is left for the run to report.
+fn changes_since(context: &Context, source: &Source, state: Option<&str>) -> Result<Option<Changes>> {
+    let earlier = Manifest::parse(state).unwrap_or_default();
+    if earlier.files.is_empty() || earlier.options != source.options.fingerprint() {
+        return Ok(None);
+    }
+    Ok(Some(Changes::between(&earlier, &matched(context, source, &earlier, context.limit())?)))
+}
+
+/// For a plan: how the files differ from those last read.
+pub(crate) fn describe_changes(context: &Context, source: &Source, state: Option<&str>) -> Result<String> {
+    let Changes { added, edited, renamed, removed, .. } =
+        changes_since(context, source, state)?.unwrap_or_default();
+    let mut phrases = Vec::new();
+    for (count, verb) in
+        [(added, "added"), (edited, "changed"), (renamed, "renamed"), (removed.len(), "removed")]
+    {
+        if count > 0 {
+            phrases.push(format!("{} {verb}", counted(count as u64, "file")));
+        }
+    }
+    Ok(joined(phrases, ", "))
+}
+
+/// For a plan: whether every file that was last read is still there, unchanged.
+pub(crate) fn only_gains_files(context: &Context, source: &Source, state: Option<&str>) -> Result<bool> {
+    let changes = changes_since(context, source, state)?;
+    Ok(changes.is_some_and(|changes| changes.only_adds() && !changes.has_returned_files()))
+}
