@@ -89,6 +89,9 @@ impl Encode for ReadOptions {
             footer,
             quote,
             only_plain,
+            repeated_header,
+            // It permits a file, and changes no row.
+            union_by_name: _,
             home: _,
         } = self;
         let mut object = json!({
@@ -107,8 +110,8 @@ impl Encode for ReadOptions {
             object,
             [("all_text", json!(all_text)), ("sheet", json!(sheet)), ("merged", json!(merged))],
         );
-        // For these two, `false` is a choice of its own.
-        for (name, choice) in [("units", units), ("footer", footer)] {
+        // For these, `false` is a choice of its own.
+        for (name, choice) in [("units", units), ("footer", footer), ("repeated_header", repeated_header)] {
             if let Some(choice) = choice {
                 object[name] = json!(choice);
             }

@@ -118,12 +118,18 @@ pub struct ReadOptions {
     /// Whether dates, and numbers such as `$1,200`, stay text, for code that was written to parse them.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub only_plain: bool,
+    /// Whether a row of text that equals the header is no data.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub repeated_header: Option<bool>,
+    /// Whether a new file may lack some columns and bring others.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub union_by_name: bool,
     #[serde(skip_serializing)]
     pub home: Home,
 }
 
 impl ReadOptions {
-    pub const KEYS: [&str; 15] = [
+    pub const KEYS: [&str; 17] = [
         "format",
         "delimiter",
         "quote",
@@ -139,6 +145,8 @@ impl ReadOptions {
         "merged",
         "units",
         "footer",
+        "repeated_header",
+        "union_by_name",
     ];
 }
 

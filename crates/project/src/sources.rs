@@ -209,6 +209,8 @@ pub(crate) fn read_options(settings: &Settings) -> Result<ReadOptions> {
         merged: settings.choice("merged", &["repeat", "first"])?,
         units: settings.get("units", "true")?,
         footer: settings.get("footer", "true")?,
+        repeated_header: settings.get("repeated_header", "true")?,
+        union_by_name: settings.get("union_by_name", "true")?.unwrap_or_default(),
         ..ReadOptions::default()
     })
 }
