@@ -1,6 +1,6 @@
 //! Whether one step starts, in a run that nobody asked for.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -10,18 +10,16 @@ use tablemill_model::trigger::Marks;
 use tablemill_model::{Body, Fact, Step, TableName};
 use tablemill_project::Config;
 
+use super::schedule::Schedules;
 use crate::facts::{Versions, published_build};
 use crate::run::{Finished, Run};
 
 /// Whether a file, or any file in a folder, among these is being written, or was since the round began.
 pub type Unsettled = Arc<dyn Fn(&[PathBuf]) -> bool + Send + Sync>;
 
-/// By step: its schedule, and the first tick since that was seen. It stands in until a build has marks.
-pub(super) type FirstTicks = BTreeMap<TableName, (String, i64)>;
-
 pub(crate) struct Gate {
     pub(super) now: Timestamp,
-    pub(super) first_ticks: FirstTicks,
+    pub(super) schedules: Schedules,
     pub unsettled: Unsettled,
     /// The targets that have failed, and are not to be tried yet.
     pub resting: BTreeSet<String>,
@@ -76,16 +74,10 @@ impl Gate {
         let has_moved = |(fact, read): &(Fact, String)| matches!(fact, Fact::Input(table) if versions.current(table).is_some_and(|now| now != *read));
         marks(step, versions, self.now).versions.iter().any(is_news)
             || late.into_iter().any(has_moved)
-            || self.tick(step, versions).is_some_and(|tick| tick <= self.now.as_second())
-    }
-
-    /// The first tick of its schedule that no build has answered.
-    pub(super) fn tick(&self, step: &Step, versions: &Versions) -> Option<i64> {
-        let cron = step.trigger.cron.as_ref()?;
-        let marked =
-            published_build(step, versions.published).and_then(|build| build.recipe.marks.tick.as_ref());
-        let known = marked.into_iter().chain(self.first_ticks.get(step.name()));
-        known.filter(|(schedule, _)| *schedule == cron.text).map(|(_, tick)| *tick).max()
+            || self
+                .schedules
+                .next_tick(step, versions.published)
+                .is_some_and(|tick| tick <= self.now.as_second())
     }
 
     /// Whether what the step reads from this machine's disk may be incomplete.

@@ -2,6 +2,7 @@
 
 mod backoff;
 mod gate;
+mod schedule;
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
@@ -9,9 +10,10 @@ use std::time::{Duration, Instant};
 
 use backoff::Backoff;
 pub use gate::Unsettled;
-use gate::{FirstTicks, local_paths, local_place};
 pub(crate) use gate::{Gate, marks};
+use gate::{local_paths, local_place};
 use jiff::Timestamp;
+use schedule::Schedules;
 use serde::Serialize;
 use tablemill_model::recipe::judge;
 use tablemill_model::selection::Selected;
@@ -22,8 +24,6 @@ use crate::context::Context;
 use crate::facts::{Versions, published_build};
 use crate::run::{Prepared, retired};
 use crate::{DeliveryStatus, RunOptions, RunReport, RunStatus, Status, Workspace, outside};
-
-const FIRST_TICKS: &str = "schedules.json";
 
 /// What lasts from one round to the next. Losing it only makes retries come sooner.
 #[derive(Default)]
@@ -97,7 +97,7 @@ impl Triggers {
         let gate = Gate {
             now,
             resting,
-            first_ticks: first_ticks(workspace, &graph, now)?,
+            schedules: Schedules::load(workspace, &graph, &published, now)?,
             unsettled: circumstances.unsettled,
         };
         let everything = crate::run::select(&graph, &published, &Selection::default());
@@ -110,7 +110,7 @@ impl Triggers {
         };
         let survey = Survey { context: &context, graph: &graph, published: &published, gate: &gate };
         let steps = self.choose(&survey, &broken, circumstances.polls, &mut round)?;
-        let ticks = graph.steps().iter().filter_map(|step| gate.tick(step, &survey.versions()));
+        let ticks = graph.steps().iter().filter_map(|step| gate.schedules.next_tick(step, &published));
         let tick =
             ticks.filter_map(|tick| Timestamp::from_second(tick).ok()).filter(|tick| *tick > now).min();
 
@@ -286,23 +286,4 @@ impl Survey<'_> {
 
 fn settings_of(workspace: &Workspace) -> String {
     digest::of_value(&["connections", "sources", "vars"].map(|name| workspace.config.section(name)))
-}
-
-/// They are kept in a file, so that a step's very first tick is not lost to downtime.
-fn first_ticks(workspace: &Workspace, graph: &Graph, now: Timestamp) -> Result<FirstTicks> {
-    let path = workspace.store.root().join(FIRST_TICKS);
-    let known: FirstTicks =
-        if path.exists() { serde_json::from_slice(&fs_err::read(&path)?)? } else { FirstTicks::new() };
-    let mut ticks = known.clone();
-    for step in graph.steps() {
-        match step.trigger.tick_after(now) {
-            Some(tick) if known.get(step.name()).is_some_and(|(schedule, _)| *schedule == tick.0) => None,
-            Some(tick) => ticks.insert(step.name().clone(), tick),
-            None => ticks.remove(step.name()),
-        };
-    }
-    if ticks != known {
-        crate::replace_file(&path, &serde_json::to_vec(&ticks)?)?;
-    }
-    Ok(ticks)
 }
