@@ -3,7 +3,7 @@
 //! No trigger is ever queued. A build records in its [`Marks`] what it has answered, and a step is due
 //! while the store or the clock is past them. So a crash loses none, and a burst counts once.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap, VecDeque};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -81,19 +81,75 @@ impl Step {
     }
 }
 
-/// The steps through which a commit of `start` would start it again, if there are any.
-pub fn endless_round(graph: &Graph, start: usize) -> Option<Vec<usize>> {
-    let starters = |step: &Step| -> Vec<usize> {
-        let needed = step.needs().map(|(table, _)| table).filter(|_| step.starts_when_stale());
-        needed.chain(step.trigger_tables()).filter_map(|table| graph.producer(table)).collect()
-    };
-    let (mut paths, mut seen) = (vec![vec![start]], std::collections::HashSet::new());
-    while let Some(path) = paths.pop() {
-        for next in starters(&graph.steps()[*path.last()?]) {
+/// Steps that would start each other for ever.
+pub struct EndlessRound {
+    /// The steps with a `trigger` that are caught in it.
+    pub steps: Vec<usize>,
+    /// One way round, from the first of `steps` back to it. Each step starts the next.
+    pub path: Vec<usize>,
+}
+
+/// One round for each group of steps that all start each other. The time is linear in the size of the graph.
+pub fn endless_rounds(graph: &Graph) -> Vec<EndlessRound> {
+    let count = graph.steps().len();
+    let mut started_by = vec![Vec::new(); count];
+    let mut starts = vec![Vec::new(); count];
+    for (index, step) in graph.steps().iter().enumerate() {
+        let mut tables = step.trigger_tables();
+        if step.starts_when_stale() {
+            tables.extend(step.needs().map(|(table, _)| table));
+        }
+        for starter in tables.into_iter().filter_map(|table| graph.producer(table)) {
+            started_by[index].push(starter);
+            starts[starter].push(index);
+        }
+    }
+    // Kosaraju's algorithm: in this order, what a step starts that has no group yet also starts it.
+    let order = graph.order_from(0..count, |step| started_by[step].clone());
+    let mut group_of = vec![None; count];
+    let mut rounds = Vec::new();
+    for root in order.into_iter().rev() {
+        if group_of[root].is_some() {
+            continue;
+        }
+        group_of[root] = Some(root);
+        let (mut group, mut unvisited) = (Vec::new(), vec![root]);
+        while let Some(step) = unvisited.pop() {
+            group.push(step);
+            for &next in &starts[step] {
+                if group_of[next].is_none() {
+                    group_of[next] = Some(root);
+                    unvisited.push(next);
+                }
+            }
+        }
+        group.retain(|&step| graph.steps()[step].trigger.tables.is_some());
+        group.sort_unstable();
+        if let Some(&first) = group.first()
+            && let Some(path) = way_round(&starts, first, |step| group_of[step] == Some(root))
+        {
+            rounds.push(EndlessRound { steps: group, path });
+        }
+    }
+    rounds
+}
+
+/// The shortest path from `start` back to it, through the steps of its group.
+fn way_round(starts: &[Vec<usize>], start: usize, is_in_group: impl Fn(usize) -> bool) -> Option<Vec<usize>> {
+    let mut came_from = HashMap::new();
+    let mut queue = VecDeque::from([start]);
+    while let Some(step) = queue.pop_front() {
+        for &next in &starts[step] {
             if next == start {
+                let mut path = vec![start];
+                path.extend(std::iter::successors(Some(step), |step| came_from.get(step).copied()));
+                path.reverse();
                 return Some(path);
             }
-            paths.extend(seen.insert(next).then(|| [&path[..], &[next]].concat()));
+            if is_in_group(next) && !came_from.contains_key(&next) {
+                came_from.insert(next, step);
+                queue.push_back(next);
+            }
         }
     }
     None

@@ -1,7 +1,7 @@
 //! Whether each step's `trigger` can work.
 
 use tablemill_model::text::joined;
-use tablemill_model::trigger::endless_round;
+use tablemill_model::trigger::endless_rounds;
 use tablemill_model::{Error, Graph, Problem, Step};
 
 /// A trigger must name tables that exist, and must not be set off by its own step.
@@ -18,19 +18,21 @@ pub(crate) fn checked(steps: Vec<Step>, problems: Vec<Problem>) -> Graph {
 
 fn mistakes(graph: &Graph) -> Vec<Problem> {
     let mut problems = Vec::new();
-    for (index, step) in graph.steps().iter().enumerate() {
+    for round in endless_rounds(graph) {
+        let names = joined(round.path.iter().map(|&step| graph.steps()[step].name()), " → ");
+        let error = Error::project(format!("these steps would start each other for ever: {names}"))
+            .hint("take one of the tables out of `trigger`")
+            .at(&graph.steps()[round.steps[0]].origin);
+        let tables = round.steps.iter().flat_map(|&step| graph.steps()[step].tables()).cloned().collect();
+        problems.push(Problem { error, tables });
+    }
+    for step in graph.steps() {
         let Some(tables) = &step.trigger.tables else { continue };
         let unknown = tables
             .iter()
             .filter(|table| graph.producer(table).is_none() && graph.problems_of(table).next().is_none())
             .map(|table| graph.unknown_table(table).context("in `trigger`"));
-        let endless = endless_round(graph, index).map(|path| {
-            let names =
-                [index].into_iter().chain(path.into_iter().rev()).map(|step| graph.steps()[step].name());
-            Error::project(format!("these steps would start each other for ever: {}", joined(names, " → ")))
-                .hint("take one of the tables out of `trigger`")
-        });
-        problems.extend(unknown.chain(endless).map(|error| Problem {
+        problems.extend(unknown.map(|error| Problem {
             error: error.at(&step.origin),
             tables: step.tables().cloned().collect(),
         }));
