@@ -10,10 +10,11 @@ use tablemill_model::{
     Body, Column, Contents, Error, Form, Graph, Kind, Result, Selection, Step, TableName, Type, Write,
 };
 use tablemill_project::unit_tests::{self, Expected, UnitTest};
-use tablemill_store::Store;
+use tablemill_store::{Snapshot, Store};
 
 use crate::context::Context;
 use crate::diff::{Keys, compare, keys_of};
+use crate::facts::published_build;
 use crate::inputs::require_form;
 use crate::{Event, Reporter, Rows, RunOptions, RunReport, Workspace};
 
@@ -137,6 +138,7 @@ impl Workspace {
         }))?;
 
         let (context, published) = (Context::for_reading(self)?, self.snapshot(None)?);
+        refuse_unknown_files(test, &step, &project, &published)?;
         let actual = self.published(&published, &test.table)?.contents;
         require_form(&test.table, &actual, Form::Sql)?;
         for (position, expected) in test.expected.iter().enumerate() {
@@ -225,6 +227,28 @@ fn step_of(graph: &Graph, table: &TableName) -> Result<Step> {
         return Err(graph.unknown_table(table).of_kind(Kind::Usage));
     };
     Ok(graph.steps()[index].clone())
+}
+
+/// A misnamed file would leave the step without its earlier version, or a check without its table.
+fn refuse_unknown_files(test: &UnitTest, step: &Step, project: &Graph, published: &Snapshot) -> Result<()> {
+    if test.allows_unknown_tables {
+        return Ok(());
+    }
+    let mut read: Vec<&TableName> = step.needs().map(|(table, _)| table).collect();
+    if let Some(build) = published_build(step, published) {
+        read.extend(build.recipe.late_inputs());
+    }
+    for given in &test.given {
+        let table = given.name();
+        let is_known = project.producer(table).is_some() || project.problems_of(table).next().is_some();
+        if !is_known && !read.contains(&table) {
+            return Err(project
+                .unknown_table(table)
+                .context("the test has a file that nothing reads")
+                .at(&given.origin));
+        }
+    }
+    Ok(())
 }
 
 fn first_error(report: RunReport) -> Result<()> {

@@ -6,6 +6,8 @@
 //! tests/sales.daily/two_days/test.toml        optional: [vars], and reading options under [sources]
 //! ```
 
+mod cases;
+
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
@@ -17,6 +19,7 @@ use crate::sources::{self, files_below};
 use crate::{Config, dialects, text_file};
 
 const FOLDER: &str = "tests";
+const EXPECTED: &str = "expected";
 const SETTINGS: &str = "test.toml";
 
 #[derive(Clone, Debug)]
@@ -31,6 +34,8 @@ pub struct UnitTest {
     pub vars: Vars,
     /// For a load: the files that have arrived.
     pub incoming: Vec<PathBuf>,
+    /// Whether `given` may have files for tables that neither the step nor the project knows.
+    pub allows_unknown_tables: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -45,10 +50,15 @@ pub struct Expected {
 pub fn find(config: &Config) -> Result<Vec<Result<UnitTest>>> {
     let root = config.root.join(FOLDER);
     let files = if root.is_dir() { files_below(&root)? } else { Vec::new() };
-    let expectations = files.iter().filter(|file| data_stem(file).is_some_and(|stem| stem == "expected"));
+    let expectations = files.iter().filter(|file| is_expected(file));
     let mut tests: Vec<_> = expectations.map(|expected| native(config, &root, expected)).collect();
+    tests.extend(cases::mistakes(config, &root, &files)?.into_iter().map(Err));
     tests.extend(dialects::starlake::unit_tests(config)?);
     Ok(tests)
+}
+
+fn is_expected(file: &Path) -> bool {
+    data_stem(file) == Some(EXPECTED)
 }
 
 /// A data file's name without its ending.
@@ -115,6 +125,16 @@ fn native(config: &Config, root: &Path, expected: &Path) -> Result<UnitTest> {
             given.push(fixture(config, name, &path, options(name)?)?);
         }
     }
+    for name in
+        values.get("sources").and_then(Value::as_object).into_iter().flat_map(|sources| sources.keys())
+    {
+        if name != EXPECTED && !given.iter().any(|step| step.produces(&TableName::new(name))) {
+            let error =
+                Error::project(format!("the test has options for `{name}`, and no file of that name"))
+                    .hint("name its table in quotes, as in `sources.\"raw.orders\".types`");
+            return Err(error.at(&locate("sources")));
+        }
+    }
     let rows = fixture(config, "expected", expected, ReadOptions { all_text: true, ..options("expected")? })?;
     let name = if case.is_empty() { "default".to_owned() } else { case.join("/") };
     Ok(UnitTest {
@@ -125,5 +145,6 @@ fn native(config: &Config, root: &Path, expected: &Path) -> Result<UnitTest> {
         expected: vec![Expected { rows, projection: None }],
         vars,
         incoming: Vec::new(),
+        allows_unknown_tables: false,
     })
 }

@@ -8,7 +8,7 @@ use tablemill_model::{Error, Kind, Result, TableName};
 use super::{Call, FAILED, SUCCEEDED, plain};
 use crate::arguments::TestArgs;
 use crate::diagnostic::{Level, render};
-use crate::output::{self, err, seconds};
+use crate::output::{self, err, printable, seconds};
 use crate::progress::printed_line;
 
 pub fn test(call: &Call, arguments: &TestArgs) -> Result<i32> {
@@ -26,8 +26,8 @@ pub fn test(call: &Call, arguments: &TestArgs) -> Result<i32> {
         err(&format!(
             "{:>11} {} / {} ({})\n",
             word.bold().for_stderr(),
-            report.table,
-            report.name,
+            printable(report.table.as_str()),
+            printable(&report.name),
             seconds(report.seconds)
         ));
         if let Some(error) = &report.error {
@@ -42,6 +42,11 @@ pub fn test(call: &Call, arguments: &TestArgs) -> Result<i32> {
     if reports.is_empty() {
         return Err(Error::usage("there are no tests to run")
             .hint("a test is a folder `tests/<collection>.<table>/<case>/` with a file for each input, and `expected.csv`"));
+    }
+    if let Some(name) =
+        arguments.tables.iter().find(|name| !reports.iter().any(|report| names(&report.table, name)))
+    {
+        return Err(Error::usage(format!("there are no tests of `{name}` to run")));
     }
     let failed = reports.iter().filter(|report| !report.passed).count();
     err(&format!(

@@ -35,6 +35,7 @@ fn unit_test(config: &Config, folder: &Path) -> Result<UnitTest> {
         expected: Vec::new(),
         vars: Default::default(),
         incoming: Vec::new(),
+        allows_unknown_tables: true,
     };
     // These tests have no place for options, so every row is data.
     let plain = ReadOptions { units: Some(false), footer: Some(false), ..ReadOptions::default() };
