@@ -67,7 +67,7 @@ impl Progress {
         if let Some(bar) = self.bar.get() {
             let mut running = locked(&self.running);
             change(&mut running);
-            bar.set_message(joined(running.iter(), ", "));
+            bar.set_message(printable(&joined(running.iter(), ", ")));
         }
     }
 
@@ -92,7 +92,10 @@ impl Reporter for Progress {
     fn event(&self, event: Event<'_>) {
         match event {
             Event::Note(note) if !locked(&self.noted).insert(note.to_owned()) => {}
-            Event::Note(note) => self.write(&format!("{} {note}\n", style("note:").cyan().for_stderr())),
+            Event::Note(note) => {
+                let note = joined(note.lines().map(printable), "\n");
+                self.write(&format!("{} {note}\n", style("note:").cyan().for_stderr()));
+            }
             Event::Selected(steps) if self.is_terminal => {
                 let layout = ProgressStyle::with_template(
                     "{spinner:>11.cyan} {pos}/{len} {bar:20.cyan/dim} {elapsed} {wide_msg}",
@@ -116,7 +119,7 @@ impl Reporter for Progress {
 
 pub fn printed_line(source: &str, text: &str) -> String {
     let text = printable(&console::strip_ansi_codes(text).replace('\t', "    "));
-    format!("{} {text}\n", style(format!("{:>11} {source}:", "|")).dim().for_stderr())
+    format!("{} {text}\n", style(format!("{:>11} {}:", "|", printable(source))).dim().for_stderr())
 }
 
 pub fn delivery_line(delivery: &DeliveryReport) -> String {
@@ -134,11 +137,12 @@ pub fn delivery_line(delivery: &DeliveryReport) -> String {
         sent.into_iter().chain(delivery.bytes.map(crate::output::bytes)).chain([seconds(delivery.seconds)]),
         ", ",
     );
-    line(word, colour, &format!("{} to {}", delivery.table, printable(&delivery.target)), &facts)
+    line(word, colour, &format!("{} to {}", delivery.table, delivery.target), &facts)
 }
 
 fn line(word: &str, colour: console::Color, subject: &str, facts: &str) -> String {
-    let facts = style(format!("({facts})")).dim().for_stderr();
+    let subject = printable(subject);
+    let facts = style(format!("({})", printable(facts))).dim().for_stderr();
     format!("{} {subject} {facts}\n", style(format!("{word:>11}")).fg(colour).bold().for_stderr())
 }
 

@@ -7,7 +7,7 @@ use tablemill_model::{Error, Result};
 use super::Call;
 use crate::arguments::RowFormat;
 use crate::grid::{self, Grid, READABLE_WIDTH};
-use crate::output::{err, out};
+use crate::output::{err, out, out_rows};
 
 /// How many rows a terminal is shown.
 const SCREENFUL: u64 = 200;
@@ -43,7 +43,7 @@ impl Printer {
     pub fn finish(mut self) -> Result<()> {
         match self.format {
             RowFormat::Json => out(if self.rows == 0 { "[]\n" } else { "\n]\n" }),
-            RowFormat::Csv | RowFormat::Jsonl => out(&self.pending),
+            RowFormat::Csv | RowFormat::Jsonl => out_rows(&self.pending),
             RowFormat::Table => {
                 out(&self.grid.take(""))?;
                 if self.is_terminal {
@@ -110,7 +110,7 @@ impl Rows for Printer {
         if self.format == RowFormat::Table && self.rows > 10_000 {
             text = self.grid.take("");
         }
-        out(&text)
+        out_rows(&text)
     }
 }
 
