@@ -67,8 +67,8 @@ fn scan(sql: &str, is_spark: bool) -> Vec<Token<'_>> {
     while let Some(first) = sql[start..].chars().next() {
         let rest = &sql[start..];
         let (kind, length) = match first {
-            '-' if rest.starts_with("--") => (None, through(rest, 2, "\n")),
-            '/' if rest.starts_with("/*") => (None, through(rest, 2, "*/")),
+            '-' if rest.starts_with("--") => (None, rest.find(['\n', '\r']).unwrap_or(rest.len())),
+            '/' if rest.starts_with("/*") => (None, block_comment_length(rest)),
             '\'' | '"' if is_spark => (Some(TokenKind::Literal), escaped_length(rest)),
             'e' | 'E' if rest[1..].starts_with('\'') => {
                 (Some(TokenKind::Literal), 1 + escaped_length(&rest[1..]))
@@ -90,6 +90,46 @@ fn scan(sql: &str, is_spark: bool) -> Vec<Token<'_>> {
 /// The statement without its closing semicolons and comments, so that it can stand in parentheses.
 pub fn without_terminator(sql: &str) -> &str {
     &sql[..tokens(sql).iter().rfind(|token| !token.is(";")).map_or(0, |token| token.span.end)]
+}
+
+/// A text that is the same for two statements that differ only in comments and spacing.
+pub fn without_layout(tokens: &[Token<'_>]) -> String {
+    let mut text = String::new();
+    let mut previous: Option<&Token> = None;
+    for token in tokens {
+        if previous
+            .is_some_and(|previous| previous.span.end != token.span.start || !may_fuse(previous, token))
+        {
+            text.push(' ');
+        }
+        text.push_str(token.text);
+        previous = Some(token);
+    }
+    text
+}
+
+/// Whether two tokens can mean something else when they touch, as in `!=`, `1.5` and `x'ff'`.
+fn may_fuse(left: &Token, right: &Token) -> bool {
+    let is_operator =
+        |token: &Token| token.kind == TokenKind::Symbol && "+-*/<>=~!@#%^&|?".contains(token.text);
+    let is_number = |token: &Token| token.text.starts_with(|character: char| character.is_ascii_digit());
+    (is_operator(left) && is_operator(right) && !right.is("-") && !right.is("+"))
+        || (is_number(left) && right.is("."))
+        || (left.is(".") && (is_number(right) || right.text.starts_with(['e', 'E'])))
+        || (left.kind == TokenKind::Word && left.text.len() == 1 && right.kind == TokenKind::Literal)
+}
+
+/// Block comments nest, in DuckDB and in Spark.
+fn block_comment_length(text: &str) -> usize {
+    let (bytes, mut at, mut depth) = (text.as_bytes(), 2, 1);
+    while at < bytes.len() && depth > 0 {
+        match &bytes[at..] {
+            [b'/', b'*', ..] => (at, depth) = (at + 2, depth + 1),
+            [b'*', b'/', ..] => (at, depth) = (at + 2, depth - 1),
+            _ => at += 1,
+        }
+    }
+    at
 }
 
 fn is_word(character: char) -> bool {
@@ -130,6 +170,31 @@ mod tests {
         let sql = "a 'it''s; --' /* b */ \"c\"\"\" $x$ ' $x$ -- d\né;";
         let texts: Vec<_> = tokens(sql).iter().map(Token::unquoted).collect();
         assert_eq!(texts, ["a", "it's; --", "c\"", "$x$ ' $x$", "é", ";"]);
+    }
+
+    #[test]
+    fn comments_nest() {
+        assert_eq!(without_terminator("select 1 as n; /* a /* b */ c */"), "select 1 as n");
+        assert_eq!(without_layout(&tokens("a /* /*/ */ é */ b /* open")), "a b");
+    }
+
+    #[test]
+    fn layout_is_dropped_only_where_it_means_nothing() {
+        let same = |a: &str, b: &str| without_layout(&tokens(a)) == without_layout(&tokens(b));
+        assert!(same(
+            "select count(*),t.a=-1 from t",
+            "-- Counts.\nselect\n  count( * ), t.a = -1 /* b */\nfrom t"
+        ));
+        assert!(same("a::int>=1.5", "a :: int >= 1.5"));
+        for (a, b) in [
+            ("'a b'", "'a  b'"),
+            ("a != b", "a ! = b"),
+            ("1.e5", "1. e5"),
+            ("x'ff'", "x 'ff'"),
+            ("a b", "ab"),
+        ] {
+            assert!(!same(a, b), "{a}");
+        }
     }
 
     #[test]

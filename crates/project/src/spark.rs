@@ -1,6 +1,6 @@
 //! SQL on Spark, as a function for the Spark worker. Each table that it names becomes a private view.
 
-use tablemill_model::sql_text::spark_tokens;
+use tablemill_model::sql_text::{spark_tokens, without_layout};
 use tablemill_model::{
     At, Body, Fact, Form, Function, Input, Location, Query, Runtime, Step, TableName, digest, table_refs,
 };
@@ -33,7 +33,7 @@ pub(crate) fn query_step(table: &TableName, query: &Query, mut inputs: Vec<Input
     let entry = serde_json::json!({ "adapter": "tablemill._spark.sql", "text": text, "as_written": sql, "file": query.file, "lines": query.lines });
     let function = Function { runtime: Runtime::Spark, language: "sql", entry };
     let mut step = Step::new(table.clone(), Body::Function(function), Location::file(&query.file));
-    step.facts.insert(Fact::Code, digest::of_bytes(sql.trim_start()));
+    step.facts.insert(Fact::Code, digest::of_bytes(without_layout(&spark_tokens(sql))));
     (step.packages, step.always, step.inputs) = (vec!["pyspark".to_owned()], volatile, inputs);
     step
 }

@@ -1,7 +1,7 @@
 //! A `.sql` file as a step.
 
 use tablemill_model::options::StepOptions;
-use tablemill_model::sql_text::without_terminator;
+use tablemill_model::sql_text::{tokens, without_layout, without_terminator};
 use tablemill_model::{At, Body, Error, Fact, Form, Input, Location, Query, Result, Step, TableName, digest};
 
 use crate::header::Header;
@@ -56,7 +56,7 @@ pub(crate) fn query_step(
     query.text.truncate(without_terminator(&query.text).len());
     let outline = loader.inspector.outline(&query)?;
     let mut step = Step::new(table.clone(), Body::Query(query.clone()), Location::file(&query.file));
-    step.facts.insert(Fact::Code, digest::of_bytes(query.text.trim_start()));
+    step.facts.insert(Fact::Code, digest::of_bytes(without_layout(&tokens(&query.text))));
     step.packages = vec!["duckdb".to_owned()];
     for (name, offset) in &outline.calls {
         loader.functions.depend_on(name, &mut step).map_err(|error| error.at(&query.locate(*offset)))?;
