@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Mapping
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from tablemill import _core
 from tablemill._errors import RunError, from_engine
@@ -47,6 +47,7 @@ class Project:
         only: bool = False,
         exclude: Iterable[str] = (),
         full_refresh: bool = False,
+        on_rewrite: Literal["replace", "append", "skip"] | None = None,
         keep_going: bool = False,
         deliver: bool = True,
     ) -> Report:
@@ -62,6 +63,7 @@ class Project:
             exclude,
             only=only,
             full_refresh=full_refresh,
+            on_rewrite=on_rewrite,
             keep_going=keep_going,
             no_deliver=not deliver,
         )

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use tablemill_engine::RunOptions;
 use tablemill_model::Selection;
+use tablemill_model::ancestry::OnRewrite;
 
 use crate::commands::connections::ConnectionCommand;
 use crate::commands::deliveries::DeliveriesCommand;
@@ -199,6 +200,9 @@ pub struct RunArgs {
     /// Run the steps as if for the first time; a table that accumulates rows must be named
     #[arg(long)]
     pub full_refresh: bool,
+    /// Settle a rewritten `@NEW` input of the named table, which appends: replace, append or skip
+    #[arg(long, value_name = "CHOICE", conflicts_with = "full_refresh")]
+    pub on_rewrite: Option<OnRewrite>,
     /// Publish what succeeds even if some steps fail
     #[arg(long)]
     pub keep_going: bool,
@@ -260,6 +264,7 @@ impl RunArgs {
     pub fn options(&self) -> RunOptions {
         RunOptions {
             full_refresh: self.full_refresh,
+            on_rewrite: self.on_rewrite,
             keep_going: self.keep_going,
             no_deliver: self.no_deliver,
             jobs: self.jobs,

@@ -63,8 +63,48 @@ pub fn distinguishing(columns: &[Column], qualifier: &str) -> Vec<String> {
 /// Changes whenever [`row_digest`] does, since digests are stored.
 pub const DIGEST_METHOD: u32 = 2;
 
-/// A query for one text that is the same for the same rows in any order.
+/// A query for one text that is the same for the same rows in any order. Different rows can share it.
 pub fn row_digest(schema: &Schema, stored: &str) -> String {
     // Columns are combined by exclusive or; hashing that again keeps differences from cancelling in the sum.
     format!("select sum(hash(hash({})))::varchar from {stored}", distinguishing(schema, "").join(", "))
+}
+
+/// One value for a stored row, which is equal only for rows that hold the very same values.
+pub fn row_value(columns: &[Column], qualifier: &str) -> String {
+    let values = distinguishing(columns, qualifier).into_iter().enumerate();
+    format!(
+        "struct_pack({})",
+        joined(values.map(|(position, value)| format!("v{position} := {value}")), ", ")
+    )
+}
+
+/// A query that gives a row if two tables of the same length differ in these columns at any position.
+pub fn difference_in_place(columns: &[Column], a: &str, b: &str) -> String {
+    let (left, right) = (row_value(columns, "a."), row_value(columns, "b."));
+    format!("select 1 from {a} as a positional join {b} as b where {left} is distinct from {right} limit 1")
+}
+
+/// A query that gives a row if some row is in one table more often than in the other.
+pub fn difference_in_any_order(columns: &[Column], a: &str, b: &str) -> String {
+    let value = row_value(columns, "t.");
+    format!(
+        "select 1 from (select {value} as v, 1 as n from {a} as t union all select {value}, -1 from {b} as t)
+         group by v having sum(n) != 0 limit 1"
+    )
+}
+
+/// A query for the rows that `new` has beyond those of `old`, in their order. Rows are compared in `shared`
+/// alone. Of rows that agree in those, the ones with values in `others` count as the later ones.
+pub fn rows_beyond(shared: &[Column], others: &[Column], old: &str, new: &str) -> String {
+    let value = row_value(shared, "t.");
+    let has_others = others.iter().map(|column| format!("t.{} is not null", identifier(&column.name)));
+    let has_others = joined(has_others.chain(["false".to_owned()]), ", ");
+    format!(
+        "select new.* exclude (__value, __later, __position)
+         from (select *, {value} as __value, list_bool_or([{has_others}]) as __later, row_number() over () as __position
+               from {new} as t) as new
+         left join (select {value} as v, count(*) as n from {old} as t group by 1) as old on old.v = new.__value
+         qualify row_number() over (partition by new.__value order by new.__later, new.__position) > coalesce(old.n, 0)
+         order by new.__position"
+    )
 }

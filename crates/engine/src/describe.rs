@@ -5,7 +5,7 @@ use tablemill_model::{Error, Graph, Location, Result, Sample, Selection, Shape, 
 use tablemill_store::{LogLine, RunRecord, Snapshot, TableVersion};
 
 use crate::context::Context;
-use crate::plan::{Action, PlannedStep, plan};
+use crate::plan::{PlannedStep, plan};
 use crate::{Event, RunOptions, RunReport, Workspace};
 
 #[derive(Clone, Debug, Serialize)]
@@ -20,6 +20,15 @@ pub struct TableSummary {
     pub bytes: Option<u64>,
     /// When its present version was published.
     pub updated: Option<String>,
+}
+
+/// A row of `ls`.
+#[derive(Clone, Debug, Serialize)]
+pub struct ListedTable {
+    #[serde(flatten)]
+    pub summary: TableSummary,
+    /// Those of its published build.
+    pub warnings: Vec<Error>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -84,7 +93,7 @@ pub struct RunDetail {
 
 impl Workspace {
     /// The project's tables, built or not, and with `retired` also those whose steps are gone.
-    pub fn tables(&self, at: Option<&str>, retired: bool) -> Result<Vec<TableSummary>> {
+    pub fn tables(&self, at: Option<&str>, retired: bool) -> Result<Vec<ListedTable>> {
         let context = Context::for_reading(self)?;
         let published = self.snapshot(at)?;
         let graph = context.load_project(&published)?;
@@ -97,10 +106,15 @@ impl Workspace {
         let stored =
             published.entries.iter().filter(|(_, entry)| retired || !entry.retired).map(|(table, _)| table);
         let names: std::collections::BTreeSet<&TableName> = graph.tables().chain(stored).collect();
-        Ok(names
-            .into_iter()
-            .map(|table| summary(table, steps.get(table).copied(), &graph, &published))
-            .collect())
+        let listed = |table| ListedTable {
+            summary: summary(table, steps.get(table).copied(), &graph, &published),
+            warnings: published
+                .entries
+                .get(table)
+                .map(|entry| entry.build.warnings.clone())
+                .unwrap_or_default(),
+        };
+        Ok(names.into_iter().map(listed).collect())
     }
 
     pub fn table(&self, table: &TableName, at: Option<&str>, rows: u64) -> Result<TableDetail> {
@@ -234,7 +248,7 @@ pub(crate) fn summary(
     let entry = published.entries.get(table);
     let state = match planned {
         Some(_) if entry.is_none() => "new",
-        Some(step) if step.action == Action::Skip => "fresh",
+        Some(step) if !step.is_stale => "fresh",
         Some(_) => "stale",
         None if graph.producer(table).is_some() => "broken",
         None if entry.is_some_and(|entry| entry.retired) || graph.problems().is_empty() => "retired",

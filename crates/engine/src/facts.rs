@@ -101,7 +101,8 @@ impl Context<'_> {
             let checks: Vec<_> = step.outputs.iter().map(|output| output.checks.encode()).collect();
             facts.insert(Fact::Checks, digest::of_value(&checks));
         }
-        for table in step.checks().flat_map(|check| check.tables()).filter(|table| !step.produces(table)) {
+        let checked = step.checks().filter(|check| !step.defers(check)).flat_map(|check| check.tables());
+        for table in checked.filter(|table| !step.produces(table)) {
             facts.insert(
                 Fact::Checked(table.clone()),
                 versions.current(table).unwrap_or_else(|| ABSENT.to_owned()),

@@ -5,26 +5,39 @@ use std::sync::Mutex;
 
 use tablemill_duck::Session;
 use tablemill_duck::relation::decoded;
+use tablemill_model::ancestry::Position;
 use tablemill_model::form::Portion;
 use tablemill_model::sql_text::identifier;
 use tablemill_model::{
-    At, Blob, Contents, Error, Form, Input, Limit, Result, Shape, Step, TableName, Version, VersionId, locked,
+    At, Blob, Contents, Error, Form, Input, Limit, Part, Recipe, Result, Shape, Step, TableName, Version,
+    VersionId, locked,
 };
 use tablemill_store::Build;
 
 use crate::context::Context;
 use crate::facts::Versions;
+use crate::new_rows::FileChanges;
 
 #[derive(Clone)]
 pub(crate) struct Bound {
     pub input: Input,
     /// `None` for a version that does not exist.
     pub version: Option<Version>,
-    /// For `@NEW`: how many leading rows the step has read before, or `None` if it gets the whole table.
+    /// For `@NEW`: how many rows the step has read before, or `None` if it gets the whole table.
     pub seen: Option<u64>,
+    /// The rows that it has not read, where they are not simply the last ones.
+    added: Option<Added>,
     /// The files that it has read before.
     seen_blobs: Vec<Blob>,
+    /// For `@NEW` of a step that appends: whether the whole table holds rows that it may have read before.
+    pub is_rewritten: bool,
     portion: Portion,
+}
+
+#[derive(Clone)]
+struct Added {
+    since: VersionId,
+    parts: Vec<Part>,
 }
 
 impl Bound {
@@ -39,16 +52,6 @@ impl Bound {
         let own = step.produces(&input.table);
         let id = versions.of_input(context, input)?.filter(|_| !(own && afresh));
         let version = id.map(|id| context.store.version(&id)).transpose()?;
-        let mark = previous.and_then(|build| build.recipe.version_read(&input.table));
-        let mark = mark.filter(|_| {
-            input.at == At::New && version.as_ref().is_none_or(|version| version.shape != Shape::Object)
-        });
-        let seen = version
-            .as_ref()
-            .zip(mark)
-            .map(|(version, mark)| context.store.rows_shared(&version.id, mark))
-            .transpose()?
-            .flatten();
         let is_history = own || step.tolerates_missing || matches!(input.at, At::Back(1..));
         let version = match version {
             Some(version) if version.shape != Shape::Nothing => Some(version),
@@ -64,23 +67,72 @@ impl Bound {
                     .at(&input.location));
             }
         };
-        let blobs = version.as_ref().map_or(&[][..], |version| &version.blobs);
-        let marked = mark.filter(|_| !blobs.is_empty()).map(|mark| context.store.version_record(mark));
-        let mut seen_blobs = marked.transpose()?.flatten().map(|old| old.contents.blobs).unwrap_or_default();
-        // A reader of files goes by them alone, since a new one may change how the others parse.
-        let seen = match input.form == Form::Files && !blobs.is_empty() {
-            true if are_kept(&seen_blobs, blobs) => seen.or(Some(0)),
-            // The rows that it has read were in no files.
-            true => seen.filter(|rows| *rows == 0),
-            false => seen,
+        let mut bound = Self {
+            input: input.clone(),
+            version,
+            seen: None,
+            added: None,
+            seen_blobs: Vec::new(),
+            is_rewritten: false,
+            portion: Portion::Unread,
         };
-        seen_blobs.retain(|_| seen.is_some());
-        Ok(Self { input: input.clone(), version, seen, seen_blobs, portion: Portion::Unread })
+        if let Some(previous) = previous.filter(|_| input.at == At::New && !own) {
+            bound.find_unread(context, step, &previous.recipe)?;
+        }
+        Ok(bound)
+    }
+
+    /// Narrows an `@NEW` input to what the build with the recipe `previous` did not read, if that can be told.
+    fn find_unread(&mut self, context: &Context, step: &Step, previous: &Recipe) -> Result<()> {
+        let Some(now) = self.version.as_ref().filter(|now| now.shape != Shape::Object) else { return Ok(()) };
+        let appends = step.appends_new_rows();
+        let mark = previous.version_read(&self.input.table);
+        let Some(read) = mark.map(|mark| context.store.version_record(mark)).transpose()?.flatten() else {
+            // A table that takes another's place, as after a rename, may hold the same rows.
+            self.is_rewritten = appends && mark.is_none() && previous.has_input_beside(step);
+            return Ok(());
+        };
+        let position = context.position(&read.id, &now.id)?;
+        let mut seen = match position {
+            Some(Position::After { rows, some_removed }) if appends || !some_removed => Some(rows),
+            _ => None,
+        };
+        let files = FileChanges::between(&read.blobs, &now.blobs);
+        if self.input.form == Form::Files && !now.blobs.is_empty() {
+            // A reader of files goes by them alone, since a new one may change how the others parse.
+            let is_rewrite = files.some_edited || (files.some_removed && !appends);
+            seen = if read.blobs.is_empty() {
+                // The rows that it has read were in no files.
+                seen.filter(|rows| *rows == 0)
+            } else if is_rewrite || (appends && position == Some(Position::Lost)) {
+                None
+            } else {
+                seen.or(Some(0))
+            };
+        } else if appends && seen.is_none() && position != Some(Position::Lost) {
+            let parts = context.added_by_value(&read.id, now, context.limit())?;
+            seen = parts.is_some().then(|| read.rows());
+            self.added = parts.map(|parts| Added { since: read.id.clone(), parts });
+        }
+        self.is_rewritten = appends && seen.is_none() && (read.rows() > 0 || !read.blobs.is_empty());
+        self.seen = seen;
+        if seen.is_some() {
+            self.seen_blobs = files.read;
+        }
+        Ok(())
     }
 
     /// Tells these rows from any others.
-    pub fn identity(&self) -> (Option<&VersionId>, Option<u64>, usize) {
-        (self.version.as_ref().map(|version| &version.id), self.seen, self.seen_blobs.len())
+    pub fn identity(&self) -> (Option<&VersionId>, Option<u64>, usize, Option<&VersionId>) {
+        let since = self.added.as_ref().map(|added| &added.since);
+        (self.version.as_ref().map(|version| &version.id), self.seen, self.seen_blobs.len(), since)
+    }
+
+    /// Counts the whole table as read.
+    pub fn skip(&mut self) {
+        if let Some(version) = &self.version {
+            (self.seen, self.seen_blobs) = (Some(version.rows()), version.blobs.clone());
+        }
     }
 
     pub fn is_increment(&self) -> bool {
@@ -129,7 +181,10 @@ impl Bound {
                 contents.blobs,
             );
         } else if let Some(rows) = rows.filter(|_| version.shape == Shape::Table) {
-            contents.parts = context.slice(version, rows, limit)?;
+            contents.parts = match &self.added {
+                Some(added) if self.portion == Portion::Unread => added.parts.clone(),
+                _ => context.slice(version, rows, limit)?,
+            };
             if self.input.form != Form::Files {
                 contents.parts = context.at_least_one(contents.parts, &version.schema, limit)?;
             }
@@ -160,11 +215,6 @@ impl Bound {
             }
         }
     }
-}
-
-fn are_kept(old: &[Blob], new: &[Blob]) -> bool {
-    let new: HashSet<_> = new.iter().map(|blob| (&blob.name, &blob.digest)).collect();
-    !old.is_empty() && old.iter().all(|blob| new.contains(&(&blob.name, &blob.digest)))
 }
 
 /// Fails unless a step that takes `form` can read these contents.

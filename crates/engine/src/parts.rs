@@ -1,4 +1,4 @@
-//! A table's Parquet parts: reading, writing, slicing, merging and comparing them.
+//! A table's Parquet parts: reading, writing, slicing and merging them.
 
 use std::ops::Range;
 
@@ -7,7 +7,7 @@ use tablemill_duck::footer::rows_in;
 use tablemill_duck::relation::{self, select_list};
 use tablemill_duck::{Session, sql_type};
 use tablemill_model::sql_text::identifier;
-use tablemill_model::{Column, Contents, Error, Limit, Part, Result, Schema, Shape, Version, VersionId};
+use tablemill_model::{Column, Contents, Error, Limit, Part, Result, Schema};
 
 use crate::context::Context;
 
@@ -156,74 +156,4 @@ impl Context<'_> {
         });
         Ok(format!("select {list} from {}", self.scan(&contents.parts)?))
     }
-
-    /// Takes `contents` into the store, unless one of `known` has the same rows already.
-    pub fn keep_unless_known(
-        &self,
-        contents: Contents,
-        extends: Option<VersionId>,
-        known: &[Version],
-    ) -> Result<Version> {
-        let mut digest = None;
-        for version in known.iter().filter(|version| are_alike(version, &contents)) {
-            // An append must stay one, for those who read only new rows.
-            if let Some(base) = &extends
-                && self.store.rows_shared(&version.id, base)?.is_none()
-            {
-                continue;
-            }
-            if !is_same_files(version, &contents) {
-                if digest.is_none() {
-                    digest = Some(self.digest_rows(&contents)?);
-                }
-                if digest != Some(self.version_digest(version)?) {
-                    continue;
-                }
-            }
-            self.store.discard(&contents);
-            return Ok(version.clone());
-        }
-        let version = self.store.keep(contents, extends)?;
-        digest
-            .map(|digest| self.store.row_digest(&version.id, &self.digest_method(), || Ok(digest)))
-            .transpose()?;
-        Ok(version)
-    }
-
-    pub fn have_same_rows(&self, a: &Version, b: &Version) -> Result<bool> {
-        Ok(a.id == b.id
-            || are_alike(a, b)
-                && (is_same_files(a, b) || self.version_digest(a)? == self.version_digest(b)?))
-    }
-
-    fn version_digest(&self, version: &Version) -> Result<String> {
-        self.store.row_digest(&version.id, &self.digest_method(), || self.digest_rows(version))
-    }
-
-    /// DuckDB's hash function may change between its releases.
-    fn digest_method(&self) -> String {
-        format!("{}/{}", self.packages.version("duckdb").unwrap_or_default(), relation::DIGEST_METHOD)
-    }
-
-    fn digest_rows(&self, contents: &Contents) -> Result<String> {
-        Ok(self
-            .session(self.limit())?
-            .text(&relation::row_digest(&contents.schema, &self.scan(&contents.parts)?))?)
-    }
-}
-
-/// Whether two contents agree in all that is known without reading their rows.
-fn are_alike(a: &Contents, b: &Contents) -> bool {
-    let blobs = |contents: &Contents| {
-        contents.blobs.iter().map(|blob| (blob.name.clone(), blob.digest.clone())).collect::<Vec<_>>()
-    };
-    a.shape == b.shape
-        && a.made_as == b.made_as
-        && a.schema == b.schema
-        && a.rows() == b.rows()
-        && blobs(a) == blobs(b)
-}
-
-fn is_same_files(a: &Contents, b: &Contents) -> bool {
-    a.shape != Shape::Table || a.rows() == 0 || a.parts == b.parts
 }

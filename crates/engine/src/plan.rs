@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 
 use serde::Serialize;
-use tablemill_model::recipe::judge;
 use tablemill_model::{At, Body, Error, Fact, Graph, Location, Reason, Result, Step, TableName, Verdict};
 use tablemill_store::Snapshot;
 
@@ -29,6 +28,9 @@ pub struct PlannedStep {
     /// All of `reasons` in one line, or "up to date".
     pub reason: String,
     pub reasons: Vec<String>,
+    /// False where nothing has changed, though a check that reads the clock may run.
+    #[serde(skip)]
+    pub is_stale: bool,
     /// For SQL on DuckDB that would replace its table: how much of it would be built.
     pub build: Option<Extent>,
     pub notes: Vec<String>,
@@ -110,11 +112,16 @@ fn plan_with(
         if action == Action::Run {
             stale.extend(step.tables().cloned());
         }
-        let notes = if action == Action::Run { rereads(step, &reasons) } else { Vec::new() };
+        let notes = match action {
+            Action::Run => risks(context, step, published, &reasons, selected.named.contains(&index)),
+            Action::Check => waiting_code(step, &reasons).into_iter().collect(),
+            Action::Skip => Vec::new(),
+        };
         let (build, words) = match &mut forecast {
             Some(forecast) if action == Action::Run => forecast.of(step, &reasons)?.unzip(),
             _ => (None, None),
         };
+        let is_stale = action != Action::Skip && reasons != [Reason::ClockCheck];
         let mut reasons = reasons
             .iter()
             .map(|reason| describe(context, step, published, reason))
@@ -125,6 +132,7 @@ fn plan_with(
             action,
             reason: if reasons.is_empty() { "up to date".to_owned() } else { reasons.join("; ") },
             reasons,
+            is_stale,
             build,
             notes,
             language: step.language(),
@@ -151,7 +159,8 @@ fn decide<'a>(
     let versions = Versions { published, staged: &|_| None };
     let recipe = published_build(step, published).map(|build| &build.recipe);
     let declared = context.declared_facts(step, &versions)?;
-    let verdict = judge(step, &declared, recipe, |fact| context.observed_value(fact, &versions))?;
+    let verdict =
+        context.verdict(step, &declared, published, |fact| context.observed_value(fact, &versions))?;
     let mut reasons = verdict.reasons().to_vec();
     let mut action = match verdict {
         Verdict::Fresh if published.live(step.name()).is_some() => Action::Skip,
@@ -179,6 +188,34 @@ fn describe(context: &Context, step: &Step, published: &Snapshot, reason: &Reaso
         }
         _ => Ok(reason.to_string()),
     }
+}
+
+/// What would keep the step from running, or make it repeat rows, as far as can be told beforehand.
+fn risks(
+    context: &Context,
+    step: &Step,
+    published: &Snapshot,
+    reasons: &[Reason],
+    is_named: bool,
+) -> Vec<String> {
+    let mut notes = rereads(step, reasons);
+    if !(is_named && reasons.contains(&Reason::FullRefresh))
+        && let Err(error) = context.protect_accumulated_rows(step, reasons, published)
+    {
+        notes.push(format!(
+            "it would fail: {}; {}",
+            error.message,
+            error.hint.as_deref().unwrap_or_default()
+        ));
+    }
+    notes
+}
+
+/// Says that a change of code will not show in the table yet.
+fn waiting_code(step: &Step, reasons: &[Reason]) -> Option<String> {
+    (step.adds_to_itself() && reasons.iter().any(Reason::is_a_change)).then(|| {
+        "it adds to its table, so the change applies to the rows that it adds from now on".to_owned()
+    })
 }
 
 /// Warns that an append will be given rows that it has appended from before.

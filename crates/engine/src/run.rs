@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::OnceLock;
 use std::time::Instant;
 
+use tablemill_model::ancestry::OnRewrite;
 use tablemill_model::selection::{LateReaders, Selected};
 use tablemill_model::text::{counted, listed};
 use tablemill_model::{Error, Graph, Kind, Result, Selection, TableName, VersionId};
@@ -11,7 +12,7 @@ use tablemill_store::{MAIN, NewBuild, NewCommit, Snapshot, WriteLock};
 
 use crate::context::Context;
 use crate::scheduler::Scheduler;
-use crate::{Event, RunReport, RunStatus, StepReport, Workspace, outside};
+use crate::{Event, RunReport, RunStatus, Status, StepReport, Workspace, checks, outside};
 
 #[derive(Clone, Debug, Default, serde::Deserialize)]
 #[serde(default)]
@@ -20,6 +21,8 @@ pub struct RunOptions {
     pub selection: Selection,
     /// Whether to run the steps though they are fresh, as if for the first time.
     pub full_refresh: bool,
+    /// What to do with the named steps that append, if an `@NEW` input of theirs was rewritten.
+    pub on_rewrite: Option<OnRewrite>,
     /// Whether to publish what succeeded when some steps fail.
     pub keep_going: bool,
     pub jobs: Option<std::num::NonZeroUsize>,
@@ -34,6 +37,9 @@ pub struct RunOptions {
     /// The id for the run, where someone needs to know it beforehand.
     #[serde(skip)]
     pub id: Option<String>,
+    /// Whether the rows are only for showing, so that no published ones are at stake.
+    #[serde(skip)]
+    pub is_preview: bool,
 }
 
 impl RunOptions {
@@ -48,6 +54,8 @@ pub(crate) struct Finished {
     pub report: StepReport,
     /// What to publish; `None` if the published build stands.
     pub build: Option<NewBuild>,
+    /// Whether it failed only because time has passed: a check that reads the clock failed on unchanged rows.
+    pub is_overdue: bool,
 }
 
 /// A run that has its steps, and is about to begin.
@@ -68,6 +76,8 @@ pub(crate) struct Run<'a> {
     pub scheduler: Scheduler<'a>,
     pub refreshed: BTreeSet<usize>,
     pub forced: BTreeSet<usize>,
+    pub named: &'a BTreeSet<usize>,
+    pub options: &'a RunOptions,
     pub started: jiff::Timestamp,
     finished: Vec<OnceLock<Finished>>,
 }
@@ -80,10 +90,7 @@ impl Run<'_> {
     /// The outcome of a step that does nothing.
     pub fn as_published(&self, step: &tablemill_model::Step) -> Finished {
         let rows = self.published.live(step.name()).map(|entry| entry.rows);
-        Finished {
-            report: StepReport { rows, ..StepReport::of(step, crate::Status::Unchanged) },
-            build: None,
-        }
+        Finished::unchanged(StepReport { rows, ..StepReport::of(step, Status::Unchanged) })
     }
 
     pub fn staged(&self, table: &TableName) -> Option<VersionId> {
@@ -112,6 +119,10 @@ impl Workspace {
         let published = self.branch_head(options.branch())?;
         let graph = load(&context, &published)?;
         let selected = select(&graph, &published, &options.selection)?;
+        if options.on_rewrite.is_some() && selected.named.is_empty() {
+            return Err(Error::usage("`--on-rewrite` applies only to tables that the command names")
+                .hint("name the table that appends: `tablemill run TABLE --on-rewrite …`"));
+        }
         if !options.keep_going {
             Error::all(selected.errors.clone())?;
         }
@@ -135,10 +146,14 @@ impl Workspace {
         let _ = context.run.set((id.clone(), began));
         *tablemill_model::locked(&context.log) = Some(log);
 
-        let finished = build_all(context, graph, published, &selected, options);
+        let mut finished = build_all(context, graph, published, &selected, options);
+        checks::run_downstream(context, graph, published, &mut finished);
+        // An overdue table holds back its readers, and nothing else.
+        let is_publishable = selected.errors.is_empty()
+            && finished.iter().all(|step| step.report.status != Status::Failed || step.is_overdue);
         let mut report = RunReport { run: Some(id.clone()), ..RunReport::default() };
         let mut builds = Vec::new();
-        for Finished { report: step, build } in finished {
+        for Finished { report: step, build, .. } in finished {
             report.steps.push(step);
             builds.extend(build);
         }
@@ -148,7 +163,7 @@ impl Workspace {
         selected.errors.into_iter().for_each(|error| report.add_error(error));
         if self.limit.is_cancelled() {
             report.status = RunStatus::Interrupted;
-        } else if report.status == RunStatus::Succeeded || options.keep_going {
+        } else if is_publishable || options.keep_going {
             let message = summary(&report);
             let commit = NewCommit {
                 branch,
@@ -180,7 +195,7 @@ impl Workspace {
         report.seconds = started.elapsed().as_secs_f64();
         let mut kept = report.clone();
         kept.steps.retain(|step| !step.reasons.is_empty() || !step.status.succeeded());
-        // The commit stands whether or not there is room for its story.
+        // Failing to save the report must not fail the run: it is already committed.
         if let Err(error) = self.store.finish_run(&id, &kept) {
             context.emit(Event::Note(&format!("the run's record was not saved: {error}")));
         }
@@ -258,6 +273,8 @@ pub(crate) fn build_all(
         scheduler: Scheduler::new(graph, &selected.held, context.jobs, context.memory),
         refreshed,
         forced: if options.force { selected.named.clone() } else { BTreeSet::new() },
+        named: &selected.named,
+        options,
         started: jiff::Timestamp::now(),
         finished: graph.steps().iter().map(|_| OnceLock::new()).collect(),
     };
@@ -278,9 +295,14 @@ pub(crate) fn build_all(
             ),
         );
     }
-    let build = |step: usize| match &context.gate {
-        Some(gate) => gate.build(&run, step),
-        None => crate::build::build(&run, step),
+    let build = |step: usize| {
+        let finished = crate::guarded(|| {
+            Ok(match &context.gate {
+                Some(gate) => gate.build(&run, step),
+                None => crate::build::build(&run, step),
+            })
+        });
+        finished.unwrap_or_else(|error| Finished::failed(&graph.steps()[step], error, Vec::new()))
     };
     run.scheduler.run(selected.steps.iter().copied(), &|step| finish(step, build(step)));
     let reported = |step: &usize| selected.steps.contains(step) || !selected.broken.contains(step);
@@ -297,11 +319,13 @@ fn summary(report: &RunReport) -> String {
 }
 
 impl Finished {
+    /// An outcome with nothing to publish.
+    pub fn unchanged(report: StepReport) -> Self {
+        Self { report, build: None, is_overdue: false }
+    }
+
     pub fn blocked(step: &tablemill_model::Step, reason: String) -> Self {
-        Self {
-            report: StepReport { reasons: vec![reason], ..StepReport::of(step, crate::Status::Blocked) },
-            build: None,
-        }
+        Self::unchanged(StepReport { reasons: vec![reason], ..StepReport::of(step, Status::Blocked) })
     }
 
     pub fn failed(step: &tablemill_model::Step, error: Error, reasons: Vec<String>) -> Self {
@@ -309,9 +333,6 @@ impl Finished {
             return Self::blocked(step, error.message.clone());
         }
         let error = Some(tablemill_connect::mask::error(error).at(&step.origin));
-        Self {
-            report: StepReport { error, reasons, ..StepReport::of(step, crate::Status::Failed) },
-            build: None,
-        }
+        Self::unchanged(StepReport { error, reasons, ..StepReport::of(step, Status::Failed) })
     }
 }

@@ -186,6 +186,7 @@ impl Workspace {
         let graph = Graph::new(others.chain([step]).collect(), project.problems().to_vec());
         let options = RunOptions {
             force: true,
+            is_preview: true,
             selection: Selection { tables: vec![table.to_string()], only: true, ..Selection::default() },
             ..RunOptions::default()
         };

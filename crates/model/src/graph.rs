@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use crate::text::{did_you_mean, joined};
-use crate::{Error, Step, TableName};
+use crate::{Check, Error, Step, TableName};
 
 /// Something that keeps part of a project from running.
 #[derive(Clone, Debug)]
@@ -32,7 +32,10 @@ impl Graph {
             Self { steps, problems, upstream: unlinked.clone(), downstream: unlinked, ..Self::default() };
         graph.assign_producers();
         graph.link();
-        graph.find_cycles();
+        if !graph.cycles().is_empty() {
+            graph.defer_checks();
+            graph.report_cycles();
+        }
         graph
     }
 
@@ -133,7 +136,32 @@ impl Graph {
         }
     }
 
-    fn find_cycles(&mut self) {
+    /// Unlinks the checks that would close a cycle. They run once the tables that they read are built.
+    fn defer_checks(&mut self) {
+        for index in 0..self.steps.len() {
+            for other in self.upstream[index].clone() {
+                let (step, producer) = (&self.steps[index], &self.steps[other]);
+                let before = step.checks().filter(|check| check.input().is_some()).flat_map(Check::tables);
+                let inputs = step.inputs.iter().map(|input| &input.table);
+                if inputs.chain(before).any(|table| producer.produces(table))
+                    || !self.depends_on(other, index)
+                {
+                    continue;
+                }
+                let checked = step.checks().flat_map(Check::tables).filter(|table| producer.produces(table));
+                let checked: Vec<TableName> = checked.cloned().collect();
+                self.steps[index].checked_downstream.extend(checked);
+                self.upstream[index].retain(|step| *step != other);
+                self.downstream[other].retain(|step| *step != index);
+            }
+        }
+    }
+
+    fn depends_on(&self, step: usize, other: usize) -> bool {
+        self.order_from([step].into_iter(), |step| self.upstream[step].clone()).contains(&other)
+    }
+
+    fn cycles(&self) -> Vec<Vec<usize>> {
         let mut cycles = Vec::new();
         self.walk(
             0..self.steps.len(),
@@ -141,7 +169,11 @@ impl Graph {
             |_| {},
             |cycle| cycles.push(cycle.to_vec()),
         );
-        for cycle in cycles {
+        cycles
+    }
+
+    fn report_cycles(&mut self) {
+        for cycle in self.cycles() {
             let (first, next) = (&self.steps[cycle[0]], &self.steps[cycle[1 % cycle.len()]]);
             let location =
                 first.needs().find(|(table, _)| next.produces(table)).map_or(&first.origin, |(_, at)| at);

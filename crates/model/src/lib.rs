@@ -19,6 +19,7 @@ pub mod handover;
 pub mod limit;
 pub mod name;
 pub mod options;
+pub mod ordering;
 pub mod query;
 pub mod recipe;
 pub mod revision;

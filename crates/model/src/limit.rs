@@ -1,7 +1,7 @@
 //! When running work must stop: on Ctrl-C, or at a step's timeout.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use crate::{Error, Result};
@@ -9,11 +9,17 @@ use crate::{Error, Result};
 /// How often code that waits looks at its limit.
 pub const PULSE: Duration = Duration::from_millis(40);
 
-/// Clones share one cancellation.
+/// Clones share one cancellation and one timeout.
 #[derive(Clone, Debug, Default)]
 pub struct Limit {
     cancelled: Arc<AtomicBool>,
-    timeout: Option<(Instant, Duration)>,
+    timeout: Option<Arc<Timeout>>,
+}
+
+#[derive(Debug)]
+struct Timeout {
+    start: Mutex<Instant>,
+    length: Duration,
 }
 
 impl Limit {
@@ -27,20 +33,23 @@ impl Limit {
 
     /// A limit that is also reached `timeout` from now.
     pub fn within(&self, timeout: Option<Duration>) -> Self {
-        Self { cancelled: self.cancelled.clone(), timeout: timeout.map(|timeout| (Instant::now(), timeout)) }
+        let timeout = timeout.map(|length| Arc::new(Timeout { start: Mutex::new(Instant::now()), length }));
+        Self { cancelled: self.cancelled.clone(), timeout }
     }
 
     /// Leaves out of the timeout a time that was spent waiting for others.
     pub fn excuse(&mut self, waited: Duration) {
-        self.timeout = self.timeout.map(|(start, timeout)| (start + waited, timeout));
+        if let Some(timeout) = &self.timeout {
+            *locked(&timeout.start) += waited;
+        }
     }
 
     /// Fails once the limit is reached.
     pub fn check(&self) -> Result<()> {
-        match self.timeout {
+        match &self.timeout {
             _ if self.is_cancelled() => Err(Error::interrupted()),
-            Some((start, timeout)) if start.elapsed() > timeout => {
-                Err(Error::step(format!("timed out after {} s", timeout.as_secs_f64()))
+            Some(timeout) if locked(&timeout.start).elapsed() > timeout.length => {
+                Err(Error::step(format!("timed out after {} s", timeout.length.as_secs_f64()))
                     .hint("raise the step's `timeout`, or make it faster"))
             }
             _ => Ok(()),
@@ -58,6 +67,6 @@ impl Limit {
 }
 
 /// Locks a mutex whose data stays sound if another thread panicked while holding it.
-pub fn locked<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+pub fn locked<T>(mutex: &Mutex<T>) -> std::sync::MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }

@@ -233,6 +233,15 @@ impl<'a> StepOptions<'a> {
             step.outputs = names.iter().map(qualified).map(Output::new).collect();
         }
         let write = self.write()?;
+        if let Some(input) = step.inputs.iter().find(|input| input.at == At::New && write.close_missing) {
+            let message = format!(
+                "`close_missing` would close every key that is not among the new rows of `{}`",
+                input.table
+            );
+            return Err(Error::project(message)
+                .hint("read the table without `@NEW`, or remove `close_missing`")
+                .at(&self.location("close_missing")));
+        }
         step.outputs.iter_mut().for_each(|output| output.write = write.clone());
         self.add_checks(&mut step.outputs)?;
         self.add_targets(&mut step.outputs)?;

@@ -123,9 +123,12 @@ pub struct Recipe {
     /// The triggers that it has answered. They have no bearing on whether it is stale.
     #[serde(default, skip_serializing_if = "Marks::is_empty")]
     pub marks: Marks,
-    /// Nor have these.
+    /// What incremental SQL keeps for the next build. It has no bearing on staleness.
     #[serde(default, skip_serializing_if = "Totals::is_empty")]
     pub totals: Totals,
+    /// Whether the step's tables held rows that could not be built again. Store format 2 did not record it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub accumulates: Option<bool>,
 }
 
 /// What a query's `group by` clauses came to, so that added rows can be added to it. Each is kept as a version,
@@ -149,6 +152,12 @@ impl Recipe {
         self.declared.get(&fact).or_else(observed).map(String::as_str)
     }
 
+    /// Whether it was built from a table that `step` does not read.
+    pub fn has_input_beside(&self, step: &Step) -> bool {
+        let is_read = |table: &TableName| step.inputs.iter().any(|input| input.table == *table);
+        self.declared.keys().any(|fact| matches!(fact, Fact::Input(table) if !is_read(table)))
+    }
+
     /// The tables that the step asked for as it ran.
     pub fn late_inputs(&self) -> impl Iterator<Item = &TableName> {
         self.observed.iter().filter_map(|(fact, _)| match fact {
@@ -167,6 +176,10 @@ pub enum Reason {
     Always(String),
     /// A data file of its table is lost or damaged.
     Damaged,
+    /// One of its checks reads the clock, so passing once is not enough.
+    ClockCheck,
+    /// An input has a new version with the same rows.
+    SameRows(TableName),
     Changed {
         fact: Fact,
         from: Option<String>,
@@ -183,8 +196,14 @@ impl Reason {
             Reason::Changed { fact: Fact::Var(_), from, to } => from.is_some() && to.is_some(),
             Reason::Changed { fact: Fact::Input(_) | Fact::History(..), to, .. } => to.is_some(),
             Reason::Changed { fact, .. } => matches!(fact, Fact::Data | Fact::Vars),
+            Reason::ClockCheck | Reason::SameRows(_) => false,
             _ => true,
         }
+    }
+
+    /// Whether the step's code or inputs are not those of its published build.
+    pub fn is_a_change(&self) -> bool {
+        matches!(self, Reason::Changed { .. } | Reason::NeverBuilt) && !self.is_about_checks()
     }
 
     fn is_about_checks(&self) -> bool {
@@ -199,6 +218,10 @@ impl fmt::Display for Reason {
             Reason::FullRefresh => return f.write_str("full refresh"),
             Reason::Asked => return f.write_str("asked for by name"),
             Reason::Damaged => return f.write_str("a data file is lost or damaged"),
+            Reason::ClockCheck => return f.write_str("a check reads the clock"),
+            Reason::SameRows(table) => {
+                return write!(f, "input `{table}` was built again, with the same rows");
+            }
             Reason::Always(why) => return write!(f, "runs every time: {why}"),
             Reason::Upstream(table) => return write!(f, "input `{table}` is stale"),
             Reason::Changed { fact, from, to } => (fact, from, to),
@@ -240,6 +263,11 @@ pub enum Verdict {
 }
 
 impl Verdict {
+    /// Whether anything has changed since the published build.
+    pub fn is_stale(&self) -> bool {
+        self.reasons().iter().any(|reason| *reason != Reason::ClockCheck)
+    }
+
     pub fn reasons(&self) -> &[Reason] {
         match self {
             Verdict::Fresh => &[],

@@ -44,9 +44,12 @@ impl Selection {
             false => expand(&self.tables, graph, late)?,
         };
         let (excluded, excluded_tables) = expand(&self.exclude, graph, late)?;
-        let upstream = |step: usize| match self.only {
-            true => Vec::new(),
-            false => graph.upstream(step).iter().copied().filter(|step| !excluded.contains(step)).collect(),
+        // A check that reads a table downstream needs that table to be current too.
+        let upstream = |step: usize| {
+            let checked =
+                graph.steps()[step].checked_downstream.iter().filter_map(|table| graph.producer(table));
+            let needed = graph.upstream(step).iter().copied().chain(checked);
+            needed.filter(|step| !self.only && !excluded.contains(step)).collect()
         };
         let steps = reach(&asked - &excluded, upstream);
         for step in steps.iter().map(|&step| &graph.steps()[step]) {

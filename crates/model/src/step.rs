@@ -31,6 +31,8 @@ pub struct Step {
     /// Whether an input that has never been built counts as a version that does not exist, and not as an error.
     pub tolerates_missing: bool,
     pub continuity: Option<Continuity>,
+    /// The tables that its checks read and that are built from its own. The graph finds them.
+    pub checked_downstream: Vec<TableName>,
 }
 
 impl Step {
@@ -50,6 +52,7 @@ impl Step {
             label: None,
             tolerates_missing: false,
             continuity: None,
+            checked_downstream: Vec::new(),
         }
     }
 
@@ -74,7 +77,13 @@ impl Step {
         let inputs = self.inputs.iter().map(|input| (&input.table, &input.location));
         let checked =
             self.checks().flat_map(|check| check.tables().iter().map(|table| (table, &check.location)));
+        let checked = checked.filter(|(table, _)| !self.checked_downstream.contains(table));
         inputs.chain(checked).filter(|(table, _)| !self.produces(table))
+    }
+
+    /// Whether the check must wait until the run has built everything, because it reads a table downstream.
+    pub fn defers(&self, check: &Check) -> bool {
+        check.tables().iter().any(|table| self.checked_downstream.contains(table))
     }
 
     pub fn appends(&self) -> bool {
@@ -88,6 +97,17 @@ impl Step {
     /// Whether running it twice on the same data could double rows. A step with a continuity has its own rule.
     pub fn adds_to_itself(&self) -> bool {
         self.appends() || (self.reads_itself() && self.continuity.is_none())
+    }
+
+    /// Whether it would double rows if an `@NEW` input gave it some again. Writing by key is safe to repeat.
+    pub fn appends_new_rows(&self) -> bool {
+        let replaces = self.outputs.iter().any(|output| output.write.strategy == Strategy::Replace);
+        self.continuity.is_none() && (self.appends() || (replaces && self.reads_itself()))
+    }
+
+    /// Whether it may go on from its last result, by the rules of its continuity.
+    pub fn continues(&self) -> bool {
+        self.continuity.as_ref().is_some_and(|own| own.continues != Continues::Never)
     }
 
     /// Whether its tables hold rows that its inputs alone cannot give again.

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use rmcp::schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tablemill_engine::{RunOptions, RunReport, Workspace, replace_file};
+use tablemill_model::ancestry::OnRewrite;
 use tablemill_model::{Result, Selection};
 
 const FOLDER: &str = "requests";
@@ -23,15 +24,26 @@ pub struct Wanted {
     pub force: bool,
     /// Build from scratch. A named table that accumulates rows loses them.
     pub full_refresh: bool,
+    /// For a named table that appends, whose `@NEW` input was rewritten: `replace`, `append` or `skip`.
+    #[schemars(with = "Option<String>")]
+    pub on_rewrite: Option<OnRewrite>,
     /// Publish on this branch, which delivers nothing.
     pub branch: Option<String>,
 }
 
 impl Wanted {
     pub fn options(&self) -> RunOptions {
-        let Self { tables, exclude, only, force, full_refresh, branch } = self.clone();
+        let Self { tables, exclude, only, force, full_refresh, on_rewrite, branch } = self.clone();
         let selection = Selection { tables, exclude, only };
-        RunOptions { selection, force, full_refresh, branch, keep_going: true, ..RunOptions::default() }
+        RunOptions {
+            selection,
+            force,
+            full_refresh,
+            on_rewrite,
+            branch,
+            keep_going: true,
+            ..RunOptions::default()
+        }
     }
 }
 

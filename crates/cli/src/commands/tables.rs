@@ -20,12 +20,18 @@ pub fn ls(call: &Call, all: bool, at: Option<&str>) -> Result<()> {
             ("size", true),
             ("updated", false),
         ]);
-        for TableSummary { name, state, language, rows, bytes: size, updated, .. } in tables {
+        let mut warnings = String::new();
+        for table in tables {
+            let TableSummary { name, state, language, rows, bytes: size, updated, .. } = &table.summary;
+            for warning in &table.warnings {
+                warnings += &format!("warning: `{name}`: {}\n", printable(&warning.to_string()));
+            }
             let known = [rows.map(grouped), size.map(bytes), updated.as_deref().map(local_time)];
             let cells = [name.as_str(), language.unwrap_or_default(), state].map(str::to_owned);
             grid.add(cells.into_iter().chain(known.map(Option::unwrap_or_default)));
         }
-        grid.take("")
+        let gap = if warnings.is_empty() { "" } else { "\n" };
+        format!("{}{gap}{warnings}", grid.take(""))
     })
 }
 

@@ -6,20 +6,23 @@ use tablemill_model::{Body, Fact, Facts, Kind, Result, Version, VersionId, diges
 use tablemill_store::Batch;
 
 use super::Builder;
+use super::versions::Fresh;
 use crate::execute::{self, Job, Yielded};
 use crate::inputs::Bound;
 
 /// A query over less than this takes about as long as syncing its result.
 const SMALL_QUERY_BYTES: u64 = 1 << 20;
 
+pub(super) struct Obtained {
+    pub batch: Batch,
+    /// Whether an earlier run had staged it.
+    pub reused: bool,
+    /// Whether the step's code was edited while it ran.
+    pub was_edited: bool,
+}
+
 impl Builder<'_> {
-    /// The step's batch, whether it was found staged, and whether its code stayed as it was while it ran.
-    pub(super) fn batch(
-        &self,
-        declared: &Facts,
-        job: &Job,
-        bases: &[Option<Version>],
-    ) -> Result<(Batch, bool, bool)> {
+    pub(super) fn batch(&self, declared: &Facts, job: &Job, bases: &[Option<Version>]) -> Result<Obtained> {
         let (context, step) = (self.run.context, self.step);
         let given: Vec<_> = declared.iter().filter(|(fact, _)| !fact.is_about_checks()).collect();
         let reads: Vec<_> = job.inputs.iter().map(Bound::identity).collect();
@@ -30,10 +33,11 @@ impl Builder<'_> {
         let own: Vec<_> = bases.iter().flatten().filter(|_| job.continues).map(|base| &base.id).collect();
         let fingerprint = digest::of_value(&(given, reads, &job.state, continued, own));
         let staged = context.store.staged_batches(&fingerprint)?;
-        if step.always.is_none() && !self.afresh && !self.run.forced.contains(&self.index) {
+        if step.always.is_none() && !self.is_afresh() && !self.run.forced.contains(&self.index) {
             for batch in &staged {
                 if self.still_holds(batch)? {
-                    return Ok((batch.clone(), true, true));
+                    self.start_timeout();
+                    return Ok(Obtained { batch: batch.clone(), reused: true, was_edited: false });
                 }
             }
         }
@@ -49,10 +53,11 @@ impl Builder<'_> {
             is_maintained,
             ancestry,
             warnings,
-            asked_whole: _,
+            asked_whole,
         } = self.execute(job)?;
+        self.require_asked(&job.inputs, &asked_whole)?;
         let find = |ids: Vec<VersionId>| {
-            ids.iter().filter_map(|id| context.store.find_version(id).transpose()).collect::<Result<Vec<_>>>()
+            ids.iter().filter_map(|id| context.store.find_intact(id).transpose()).collect::<Result<Vec<_>>>()
         };
         let drawn = find(self.previous().and_then(|build| build.plots.clone()).into_iter().collect())?;
         let plots = plots
@@ -70,23 +75,23 @@ impl Builder<'_> {
             let mut others = context.store.head_versions(&step.outputs[position].table)?;
             others.extend(staged.first().and_then(|batch| batch.versions[position].clone()));
             others.retain(|id| bases[position].as_ref().is_none_or(|base| base.id != *id));
-            let mut known: Vec<Version> = bases[position].iter().cloned().chain(find(others)?).collect();
-            known.retain(|_| !step.outputs[position].renews);
-            batch.versions.push(Some(context.keep_unless_known(contents, extends, &known)?.id));
+            let fresh = Fresh { contents, extends, ancestry: ancestry.as_ref().filter(|_| position == 0) };
+            let (output, base) = (&step.outputs[position], bases[position].as_ref());
+            batch.versions.push(Some(self.keep_batch(job, output, fresh, base, &find(others)?)?));
         }
-        if let (Some(ancestry), Some(Some(version))) = (&ancestry, batch.versions.first())
-            && *version != ancestry.parent
-        {
-            context.store.record_ancestry(version, ancestry)?;
-        }
-        let intact = !self.was_edited(declared)?;
-        if intact && !has_asked && staged.first() != Some(&batch) {
+        let was_edited = self.was_edited(declared)?;
+        if !was_edited && !has_asked && staged.first() != Some(&batch) {
             context.store.stage_batch(step.name(), &fingerprint, &batch)?;
         }
-        Ok((batch, false, intact))
+        Ok(Obtained { batch, reused: false, was_edited })
     }
 
     fn still_holds(&self, batch: &Batch) -> Result<bool> {
+        for id in batch.held() {
+            if self.run.context.store.find_intact(id)?.is_none() {
+                return Ok(false);
+            }
+        }
         for (fact, value) in &batch.observed {
             if self.probe(fact)? != *value {
                 return Ok(false);
@@ -116,7 +121,7 @@ impl Builder<'_> {
             self.run.scheduler.lighten(self.index);
         }
         for attempt in 0..self.step.retries {
-            match execute::execute(job, context.limit().within(self.step.timeout)) {
+            match execute::execute(job, self.start_timeout()) {
                 Err(error) if error.kind == Kind::Step && !self.is_blocked() => {
                     context.print(
                         self.step.name(),
@@ -127,6 +132,6 @@ impl Builder<'_> {
                 outcome => return outcome,
             }
         }
-        execute::execute(job, context.limit().within(self.step.timeout))
+        execute::execute(job, self.start_timeout())
     }
 }

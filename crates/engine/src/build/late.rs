@@ -48,7 +48,7 @@ impl Builder<'_> {
     pub fn current_table(&self, table: &TableName) -> Result<Option<Version>> {
         let id = self
             .with_versions(|versions| versions.current(table))
-            .filter(|_| !(self.afresh && self.step.produces(table)));
+            .filter(|_| !(self.is_afresh() && self.step.produces(table)));
         Ok(id
             .map(|id| self.run.context.store.version(&id))
             .transpose()?
@@ -66,7 +66,7 @@ impl Builder<'_> {
             location: self.step.origin.clone(),
         };
         self.with_versions(|versions| {
-            Bound::new(self.run.context, self.step, &input, versions, None, self.afresh)
+            Bound::new(self.run.context, self.step, &input, versions, None, self.is_afresh())
         })
     }
 }

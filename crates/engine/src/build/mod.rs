@@ -2,19 +2,24 @@
 
 mod batch;
 mod late;
+mod rewrite;
+mod versions;
 
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
 use tablemill_connect::mask;
-use tablemill_model::recipe::judge;
+use tablemill_model::recipe::Totals;
 use tablemill_model::trigger::Marks;
 use tablemill_model::{
-    Body, Contents, Error, Fact, Facts, Kind, Output, Reason, Recipe, Result, Shape, Step, TableName,
-    Verdict, Version, Write,
+    Body, Contents, Error, Fact, Facts, Kind, Limit, Output, Reason, Recipe, Result, Shape, Step, TableName,
+    Verdict, Version, Write, locked,
 };
 use tablemill_store::{Build, NewBuild};
 
-use crate::checks::{Of, Passed};
+use self::batch::Obtained;
+use crate::checks::{Of, Outcome, Passed};
 use crate::execute::Job;
 use crate::facts::{Versions, published_build};
 use crate::inputs::Bound;
@@ -37,7 +42,8 @@ pub(crate) fn build(run: &Run, index: usize) -> Finished {
         run,
         index,
         step,
-        afresh: run.refreshed.contains(&index),
+        afresh: run.refreshed.contains(&index).into(),
+        limit: Mutex::new(run.context.limit().clone()),
         failed_input: std::sync::OnceLock::new(),
     };
     let mut reasons = Vec::new();
@@ -56,12 +62,27 @@ pub(crate) struct Builder<'a> {
     pub index: usize,
     pub step: &'a Step,
     /// Whether to start as if the step had never run.
-    afresh: bool,
+    afresh: AtomicBool,
+    /// Ends at the step's `timeout`, which covers one attempt at its code, and then its write and its checks.
+    limit: Mutex<Limit>,
     /// A late input whose own step failed.
     failed_input: std::sync::OnceLock<TableName>,
 }
 
 impl Builder<'_> {
+    fn is_afresh(&self) -> bool {
+        self.afresh.load(Ordering::Relaxed)
+    }
+
+    fn limit(&self) -> Limit {
+        locked(&self.limit).clone()
+    }
+
+    fn start_timeout(&self) -> Limit {
+        *locked(&self.limit) = self.run.context.limit().within(self.step.timeout);
+        self.limit()
+    }
+
     fn with_versions<T>(&self, work: impl FnOnce(&Versions) -> T) -> T {
         work(&Versions { published: self.run.published, staged: &|table| self.run.staged(table) })
     }
@@ -71,10 +92,13 @@ impl Builder<'_> {
         context.limit().check()?;
         let declared = self.with_versions(|versions| context.declared_facts(step, versions))?;
         let published = published_build(step, self.run.published);
-        let verdict = match (self.afresh, self.run.forced.contains(&self.index)) {
+        let verdict = match (self.is_afresh(), self.run.forced.contains(&self.index)) {
             (true, _) => Verdict::Run(vec![Reason::FullRefresh]),
+            (_, true) if context.damage(step, self.run.published)?.is_some() => {
+                Verdict::Run(vec![Reason::Asked, Reason::Damaged])
+            }
             (_, true) => Verdict::Run(vec![Reason::Asked]),
-            _ => judge(step, &declared, published.map(|build| &build.recipe), |fact| self.probe(fact))?,
+            _ => context.verdict(step, &declared, self.run.published, |fact| self.probe(fact))?,
         };
         *reasons = verdict.reasons().iter().map(Reason::to_string).collect();
         let entry = self.run.published.live(step.name());
@@ -92,20 +116,26 @@ impl Builder<'_> {
                 let observed =
                     build.recipe.observed.iter().map(|(fact, _)| Ok((fact.clone(), self.probe(fact)?)));
                 let (observed, totals) = (observed.collect::<Result<_>>()?, build.recipe.totals.clone());
-                let recipe = Recipe { declared, observed, marks: self.marks(), totals };
+                let recipe = self.recipe(declared, observed, totals);
+                let mut warnings = build.warnings.clone();
+                warnings.retain(|warning| warning.kind != Kind::Check);
+                self.start_timeout();
+                warnings.extend(self.check(Of::Inputs, &[], None)?.into_result()?);
                 let build = NewBuild {
                     recipe,
                     state: context.store.state(build)?,
                     plots: build.plots.clone(),
-                    warnings: (build.warnings.iter().filter(|warning| warning.kind != Kind::Check).cloned())
-                        .chain(self.check(Of::Inputs, &[], None)?)
-                        .collect(),
+                    warnings,
                     ..NewBuild::default()
                 };
                 self.finish(Status::Unchanged, build, self.bases()?.into_iter().flatten().collect())
             }
             _ => self.rebuild(declared, verdict.reasons()),
         }
+    }
+
+    fn recipe(&self, declared: Facts, observed: Vec<(Fact, String)>, totals: Totals) -> Recipe {
+        Recipe { declared, observed, marks: self.marks(), totals, accumulates: Some(self.step.accumulates()) }
     }
 
     fn marks(&self) -> Marks {
@@ -123,7 +153,7 @@ impl Builder<'_> {
     /// The build whose state and `@NEW` marks this one continues from.
     pub fn previous(&self) -> Option<&Build> {
         let mut entries = self.step.tables().filter_map(|table| self.run.published.entries.get(table));
-        entries.next().map(|entry| &entry.build).filter(|_| !self.afresh)
+        entries.next().map(|entry| &entry.build).filter(|_| !self.is_afresh())
     }
 
     fn rebuild(&self, declared: Facts, reasons: &[Reason]) -> Result<Finished> {
@@ -131,13 +161,15 @@ impl Builder<'_> {
         if self.with_versions(|versions| continuity::must_wait(step, versions)) {
             return Ok(self.run.as_published(step));
         }
+        let gives_rows_up = self.is_afresh() && self.run.named.contains(&self.index);
+        if !gives_rows_up && !self.run.options.is_preview {
+            context.protect_accumulated_rows(step, reasons, self.run.published)?;
+        }
         context.emit(Event::Started(step.name()));
         let bases = self.bases()?;
-        let mut inputs = self.with_versions(|versions| {
-            let bind = |input| Bound::new(context, step, input, versions, self.previous(), self.afresh);
-            step.inputs.iter().map(bind).collect::<Result<Vec<_>>>()
-        })?;
-        let warnings = self.check(Of::Inputs, &[], None)?;
+        let mut inputs = self.bind_inputs()?;
+        self.start_timeout();
+        let warnings = self.check(Of::Inputs, &[], None)?.into_result()?;
         let continues = continuity::settle(context, step, self.run.published, self.previous(), &mut inputs)?;
         let prepared = self.prepare(&bases, &mut inputs)?;
         // What another kind of step saved means nothing to this one.
@@ -149,9 +181,9 @@ impl Builder<'_> {
             inputs,
             state,
             continues,
-            base: prepared[0].as_ref().or(bases[0].as_ref()).filter(|_| !self.afresh),
+            base: prepared[0].as_ref().or(bases[0].as_ref()).filter(|_| !self.is_afresh()),
         };
-        let (mut batch, reused, intact) = self.batch(&declared, &job, &bases)?;
+        let Obtained { mut batch, reused, was_edited } = self.batch(&declared, &job, &bases)?;
         let has_new_data = reasons.iter().any(Reason::brings_new_data);
         if step.continuity.is_some() && !continuity::conclude(&mut batch, &bases, has_new_data) {
             return Ok(self.run.as_published(step));
@@ -161,13 +193,18 @@ impl Builder<'_> {
         for (position, (output, base)) in step.outputs.iter().zip(&bases).enumerate() {
             let chosen = batch.writes.iter().find(|(at, _)| *at == position).map(|(_, write)| write);
             versions.push(match (&batch.versions[position], base) {
-                (Some(id), _) => self.write(
-                    &job,
-                    output,
-                    chosen,
-                    (base.as_ref(), prepared[position].as_ref()),
-                    context.store.version(id)?,
-                )?,
+                (Some(id), _) => {
+                    let (batch, write) = (context.store.version(id)?, chosen.unwrap_or(&output.write));
+                    let version =
+                        self.write(&job, output, write, base.as_ref(), prepared[position].as_ref(), batch)?;
+                    match base {
+                        // A batch that was made just now has been compared with the table already.
+                        Some(base) if reused || version.id != *id => {
+                            self.succeed(&job, output, write, base, version)?
+                        }
+                        _ => version,
+                    }
+                }
                 (None, Some(base)) => base.clone(),
                 (None, None) => context.store.keep(Contents::of_blobs(Shape::Nothing, Vec::new()), None)?,
             });
@@ -183,9 +220,8 @@ impl Builder<'_> {
             false if appended_files || by_cursor || read_new_rows => Status::Incremental,
             false => Status::Built,
         };
-        let mut recipe =
-            Recipe { declared, observed: batch.observed, marks: self.marks(), totals: batch.totals };
-        if !intact {
+        let mut recipe = self.recipe(declared, batch.observed, batch.totals);
+        if was_edited {
             recipe.declared.insert(Fact::Code, "edited while running".to_owned());
         }
         let warnings = batch.warnings.into_iter().map(mask::error).chain(warnings).collect();
@@ -204,7 +240,7 @@ impl Builder<'_> {
         for (output, base) in self.step.outputs.iter().zip(bases) {
             let base = base
                 .as_ref()
-                .filter(|base| !output.before.is_empty() && !self.afresh && base.shape == Shape::Table);
+                .filter(|base| !output.before.is_empty() && !self.is_afresh() && base.shape == Shape::Table);
             let statements = write::Statements { context: self.run.context, table: &output.table, inputs };
             let version = base.map(|base| statements.apply(&output.before, base, false)).transpose()?;
             for bound in
@@ -222,10 +258,17 @@ impl Builder<'_> {
         &self,
         job: &Job,
         output: &Output,
-        chosen: Option<&Write>,
-        (base, prepared): (Option<&Version>, Option<&Version>),
+        write: &Write,
+        base: Option<&Version>,
+        prepared: Option<&Version>,
         batch: Version,
     ) -> Result<Version> {
+        // Returning no table keeps what has accumulated, also where the step does the accumulating itself.
+        if let Some(base) = base.filter(|_| batch.shape == Shape::Nothing && !self.is_afresh())
+            && self.step.adds_to_itself()
+        {
+            return Ok(base.clone());
+        }
         let context = self.run.context;
         let statements = write::Statements { context, table: &output.table, inputs: &job.inputs };
         let is_new = prepared.is_none() && !output.before.is_empty();
@@ -234,28 +277,23 @@ impl Builder<'_> {
             .transpose()?
             .filter(|version| version.rows() > 0);
         let prepared = prepared.or(started.as_ref());
-        let write = chosen.unwrap_or(&output.write);
         let target = write::Target {
             table: &output.table,
             write,
             base: prepared.or(base),
-            afresh: self.afresh && prepared.is_none(),
+            afresh: self.is_afresh() && prepared.is_none(),
             time: self.run.started,
-            limit: &context.limit().within(self.step.timeout),
+            limit: &self.limit(),
         };
         let mut version = write::apply(context, &target, batch)?;
         if !output.after.is_empty() {
             version = statements.apply(&output.after, &version, false)?;
         }
-        // Keeping the version that already has these rows is what stops a rerun from spreading.
-        Ok(match base {
-            Some(base) if !output.renews && context.have_same_rows(base, &version)? => base.clone(),
-            _ => version,
-        })
+        Ok(version)
     }
 
-    /// Gives the warnings. `versions` are those of the outputs, once there are any.
-    fn check(&self, of: Of, versions: &[Version], passed: Option<&Passed>) -> Result<Vec<Error>> {
+    /// `versions` are those of the outputs, once there are any.
+    fn check(&self, of: Of, versions: &[Version], passed: Option<&Passed>) -> Result<Outcome<'_>> {
         let (context, step) = (self.run.context, self.step);
         let version_of = |table: &TableName| match step.tables().position(|own| own == table) {
             Some(position) => Ok(versions[position].clone()),
@@ -264,7 +302,7 @@ impl Builder<'_> {
                 context.store.version(&id.ok_or_else(|| self.run.graph.unknown_table(table))?)
             }
         };
-        Ok(checks::run(context, step, of, &version_of, passed)?.into_iter().map(mask::error).collect())
+        checks::run(context, step, of, &version_of, passed, &self.limit())
     }
 
     /// Checks the new versions, and says what there is to publish.
@@ -272,15 +310,23 @@ impl Builder<'_> {
         let (context, step) = (self.run.context, self.step);
         let published = published_build(step, self.run.published);
         let passed = published
-            .filter(|_| !self.afresh)
+            .filter(|_| !self.is_afresh())
             .and_then(|old| Passed::of(old, &build.recipe.declared, self.run.published));
-        let warnings =
-            [build.warnings.clone(), self.check(Of::Outputs, &versions, passed.as_ref())?].concat();
         let tables: Vec<_> =
             step.tables().cloned().zip(versions.iter().map(|version| version.id.clone())).collect();
         let changed = tables
             .iter()
             .any(|(table, id)| self.run.published.live(table).is_none_or(|entry| entry.version != *id));
+        let outcome = self.check(Of::Outputs, &versions, passed.as_ref())?;
+        let is_overdue = !changed
+            && outcome
+                .failures
+                .iter()
+                .all(|(check, _)| checks::reads_clock(context, self.run.published, check));
+        let warnings = match outcome.into_result() {
+            Ok(warnings) => [build.warnings.clone(), warnings].concat(),
+            Err(error) => return Ok(Finished { is_overdue, ..Finished::failed(step, error, Vec::new()) }),
+        };
         // Totals that were made again from the same inputs are no news.
         let is_same = |old: &Recipe| {
             old.totals.keys().eq(build.recipe.totals.keys())
@@ -288,12 +334,14 @@ impl Builder<'_> {
         };
         let is_news = match published {
             Some(old) if !changed && is_same(&old.recipe) && old.plots == build.plots => {
-                context.store.state(old)? != build.state
+                let messages = |warnings: &[Error]| warnings.iter().map(Error::to_string).collect::<Vec<_>>();
+                messages(&old.warnings) != messages(&warnings) || context.store.state(old)? != build.state
             }
             _ => true,
         };
         let rows = (versions[0].shape == Shape::Table).then(|| versions[0].rows());
         let report = StepReport { rows, changed, warnings: warnings.clone(), ..StepReport::of(step, status) };
-        Ok(Finished { report, build: is_news.then_some(NewBuild { warnings, tables, ..build }) })
+        let build = is_news.then_some(NewBuild { warnings, tables, ..build });
+        Ok(Finished { report, build, is_overdue: false })
     }
 }

@@ -1,17 +1,25 @@
 //! Runs a step's checks on its new tables.
 
 mod added;
+mod downstream;
 
 pub(crate) use added::Passed;
+pub(crate) use downstream::run_downstream;
+use tablemill_connect::mask;
 use tablemill_duck::{Failure, Session};
 use tablemill_model::expectation::Expectation;
 use tablemill_model::sql_text::{identifier, identifiers};
 use tablemill_model::text::{counted, joined};
-use tablemill_model::{Check, Contents, Error, Form, Kind, Result, Rule, Step, TableName, Version};
+use tablemill_model::{
+    Check, Contents, Error, Form, Kind, Limit, Query, Result, Rule, Step, TableName, Version,
+};
+use tablemill_project::Inspector as _;
+use tablemill_store::Snapshot;
 
 use crate::context::Context;
 use crate::expectation::{Compiler, Test};
 use crate::inputs::require_form;
+use crate::inspector::Inspector;
 
 const SAMPLE_ROWS: usize = 5;
 
@@ -20,20 +28,48 @@ const SAMPLE_ROWS: usize = 5;
 pub(crate) enum Of {
     Inputs,
     Outputs,
+    /// Those that read a table downstream.
+    Downstream,
 }
 
-/// Gives the failures of `warn`; fails with those of `checks`, all together.
-pub(crate) fn run(
+impl Of {
+    pub fn covers(self, step: &Step, check: &Check) -> bool {
+        let own = match check.input() {
+            Some(_) => Self::Inputs,
+            None if step.defers(check) => Self::Downstream,
+            None => Self::Outputs,
+        };
+        own == self
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Outcome<'a> {
+    pub warnings: Vec<Error>,
+    pub failures: Vec<(&'a Check, Error)>,
+}
+
+impl Outcome<'_> {
+    /// Gives the failures of `warn`; fails with those of `checks`, all together.
+    pub fn into_result(self) -> Result<Vec<Error>> {
+        let hint = "correct the data, or make the check a warning";
+        Error::all(self.failures.into_iter().map(|(_, failure)| failure.hint(hint)))?;
+        Ok(self.warnings)
+    }
+}
+
+pub(crate) fn run<'a>(
     context: &Context,
-    step: &Step,
+    step: &'a Step,
     of: Of,
     version_of: &dyn Fn(&TableName) -> Result<Version>,
     passed: Option<&Passed>,
-) -> Result<Vec<Error>> {
-    let (mut failures, mut warnings) = (Vec::new(), Vec::new());
-    let is_due = |check: &&Check| check.input().is_some() == (of == Of::Inputs);
+    limit: &Limit,
+) -> Result<Outcome<'a>> {
+    let mut outcome = Outcome::default();
+    let is_due = |check: &&Check| of.covers(step, check);
     for output in step.outputs.iter().filter(|output| output.checks.iter().any(|check| is_due(&check))) {
-        let mut session = context.session(context.limit())?;
+        let mut session = context.session(limit)?;
         let added =
             passed.map(|passed| passed.added(context, &output.table, version_of)).transpose()?.flatten();
         for check in output.checks.iter().filter(is_due) {
@@ -42,20 +78,31 @@ pub(crate) fn run(
             }
             let table = check.input().unwrap_or(&output.table);
             let checker = Checker { context, table, version: &version_of(table)?.contents, version_of };
-            let failure = checker.failure(&mut session, check);
-            let failure = failure.map_err(|error| {
+            let failure = checker.failure(&mut session, check).map_err(|error| {
                 error.context(format!("cannot run the {}", subject(check, table))).at(&check.location)
             })?;
-            let failure = failure.map(|failure| {
-                failure.context(format!("{} failed", subject(check, table))).at(&check.location)
-            });
-            if check.warns { &mut warnings } else { &mut failures }.extend(failure);
+            let Some(failure) = failure else { continue };
+            let failure = failure.context(format!("{} failed", subject(check, table))).at(&check.location);
+            if check.warns {
+                outcome.warnings.push(mask::error(failure));
+            } else {
+                outcome.failures.push((check, failure));
+            }
         }
     }
-    Error::all(
-        failures.into_iter().map(|failure| failure.hint("correct the data, or make the check a warning")),
-    )?;
-    Ok(warnings)
+    Ok(outcome)
+}
+
+/// Whether the check can fail later on rows that pass it now: it reads the clock, chance or outside files.
+pub(crate) fn reads_clock(context: &Context, published: &Snapshot, check: &Check) -> bool {
+    let text = match &check.rule {
+        Rule::Condition(condition) => format!("select ({condition}\n)"),
+        Rule::Zero { query, .. } => query.clone(),
+        _ => return false,
+    };
+    // One that does not parse fails when it is run, and so has never been published.
+    let outline = Inspector::new(context, published).outline(&Query { text, ..Query::default() });
+    outline.is_ok_and(|outline| outline.volatile.is_some())
 }
 
 /// How the message of a check's failure starts.

@@ -15,9 +15,8 @@ use gate::{local_paths, local_place};
 use jiff::Timestamp;
 use schedule::Schedules;
 use serde::Serialize;
-use tablemill_model::recipe::judge;
 use tablemill_model::selection::Selected;
-use tablemill_model::{Body, Error, Graph, Kind, Result, Selection, Step, TableName, Verdict, digest};
+use tablemill_model::{Body, Error, Graph, Kind, Result, Selection, Step, TableName, digest};
 use tablemill_store::{MAIN, Snapshot};
 
 use crate::context::Context;
@@ -262,14 +261,14 @@ impl Survey<'_> {
         if !is_admitted || !step.starts_when_stale() || self.published.live(step.name()).is_none() {
             return Ok(is_admitted);
         }
-        let recipe = published_build(step, self.published).map(|build| &build.recipe);
         let verdict = self.context.declared_facts(step, &versions).and_then(|declared| {
-            judge(step, &declared, recipe, |fact| self.context.observed_value(fact, &versions))
+            self.context
+                .verdict(step, &declared, self.published, |fact| self.context.observed_value(fact, &versions))
         });
         match verdict {
             Err(error) if error.kind == Kind::Interrupted => Err(error),
             // A step whose facts cannot be read starts, and fails by itself.
-            verdict => Ok(verdict != Ok(Verdict::Fresh)),
+            verdict => Ok(verdict.map_or(true, |verdict| verdict.is_stale())),
         }
     }
 

@@ -1,0 +1,123 @@
+//! Whether a step's result is a new version of its table. Keeping the old one stops a rerun from spreading.
+
+use tablemill_model::ancestry::{Ancestry, Relation};
+use tablemill_model::external::{Address, Layout};
+use tablemill_model::ordering::RowOrder;
+use tablemill_model::{Body, Contents, Fact, Output, Reason, Result, Strategy, Version, VersionId, Write};
+
+use super::Builder;
+use crate::execute::Job;
+use crate::same_rows::{Candidate, Comparison, are_alike};
+
+/// What a step's body gave for one output.
+pub(super) struct Fresh<'a> {
+    pub contents: Contents,
+    pub extends: Option<VersionId>,
+    pub ancestry: Option<&'a Ancestry>,
+}
+
+impl Builder<'_> {
+    /// Takes a batch into the store, unless `base` or one of `others` has its rows already.
+    pub(super) fn keep_batch(
+        &self,
+        job: &Job,
+        output: &Output,
+        Fresh { contents, extends, ancestry }: Fresh,
+        base: Option<&Version>,
+        others: &[Version],
+    ) -> Result<VersionId> {
+        let (context, limit) = (self.run.context, self.limit());
+        let base = base.filter(|_| !output.renews);
+        let order = if ancestry.is_some() { RowOrder::Exact } else { self.row_order(job, &contents) };
+        let mut candidate = Candidate::new(context, &contents, &limit);
+        let comparison = base.map(|base| candidate.compare(base, &order)).transpose()?;
+        let mut known = base.filter(|_| comparison == Some(Comparison::Same) && !self.is_afresh());
+        for other in others.iter().filter(|_| !output.renews && !self.is_afresh()) {
+            // An append must stay one, for those who read only new rows.
+            let is_eligible = match &extends {
+                Some(base) => context.store.rows_shared(&other.id, base)?.is_some(),
+                None => true,
+            };
+            if known.is_none() && is_eligible && candidate.compare(other, &order)? == Comparison::Same {
+                known = Some(other);
+            }
+        }
+        let id = match known {
+            Some(known) => {
+                context.store.discard(&contents);
+                known.id.clone()
+            }
+            None => candidate.keep(extends)?.id,
+        };
+        if let Some(ancestry) = ancestry {
+            if id != ancestry.parent {
+                context.store.record_ancestry(&id, ancestry)?;
+            }
+        } else if let Some(base) = base.filter(|base| base.id != id) {
+            if comparison != Some(Comparison::Different)
+                || (are_alike(base, &contents) && self.is_repair(job)?)
+            {
+                self.record_same_rows(&id, base)?;
+            }
+        }
+        Ok(id)
+    }
+
+    /// The version to publish after `base`: `version`, or `base` itself if that has the same rows.
+    pub(super) fn succeed(
+        &self,
+        job: &Job,
+        output: &Output,
+        write: &Write,
+        base: &Version,
+        version: Version,
+    ) -> Result<Version> {
+        if output.renews || version.id == base.id {
+            return Ok(version);
+        }
+        let order = match write.strategy {
+            Strategy::Replace => self.row_order(job, &version),
+            _ => RowOrder::Undefined,
+        };
+        match Candidate::new(self.run.context, &version, &self.limit()).compare(base, &order)? {
+            Comparison::Same if !self.is_afresh() => return Ok(base.clone()),
+            Comparison::Same | Comparison::Reordered => self.record_same_rows(&version.id, base)?,
+            Comparison::Different => {}
+        }
+        Ok(version)
+    }
+
+    /// Whether the step runs only to mend its table. Damaged files cannot be compared with the result, but the
+    /// same code on the same rows gives the same rows.
+    fn is_repair(&self, job: &Job) -> Result<bool> {
+        for reason in job.reasons {
+            match reason {
+                Reason::Damaged => {}
+                Reason::Changed { fact: Fact::Input(_), from: Some(from), to: Some(to) }
+                    if self.run.context.is_rebuild_of(from, to)? => {}
+                _ => return Ok(false),
+            }
+        }
+        Ok(job.reasons.contains(&Reason::Damaged))
+    }
+
+    fn record_same_rows(&self, version: &str, base: &Version) -> Result<()> {
+        let ancestry = Ancestry { parent: base.id.clone(), relation: Relation::SameRows };
+        self.run.context.store.record_ancestry(version, &ancestry)
+    }
+
+    fn row_order(&self, job: &Job, contents: &Contents) -> RowOrder {
+        match &self.step.body {
+            Body::Source(_) => RowOrder::Exact,
+            Body::External(source) => match (&source.locator.address, source.locator.format) {
+                (Address::Path(_), None | Some(Layout::Files(_))) => RowOrder::Exact,
+                (Address::Query(query), _) => RowOrder::of_query(query, &contents.schema),
+                _ => RowOrder::Undefined,
+            },
+            Body::Query(query) => RowOrder::of_query(&query.text, &contents.schema),
+            // A frame that is made from the same things in another order was in no particular order.
+            Body::Function(_) if job.reasons.iter().any(Reason::is_a_change) => RowOrder::Exact,
+            Body::Function(_) | Body::Load(_) | Body::Saved => RowOrder::Undefined,
+        }
+    }
+}

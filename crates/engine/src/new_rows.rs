@@ -1,0 +1,108 @@
+//! Which rows and files of a table a step has not read yet.
+//!
+//! The store knows how each version came from the one before, so a reader's position can be followed from
+//! the version that it last read to the present one. Where that trail ends, values are compared.
+
+use std::collections::{HashMap, HashSet, VecDeque};
+
+use tablemill_duck::relation::rows_beyond;
+use tablemill_model::ancestry::{Position, Relation};
+use tablemill_model::{Blob, Column, Kind, Limit, Part, Result, Schema, Shape, Version, VersionId};
+
+use crate::context::Context;
+
+impl Context<'_> {
+    /// Where a reader of all of version `read` stands in version `now`; `None` if one did not come from the other.
+    pub fn position(&self, read: &str, now: &str) -> Result<Option<Position>> {
+        // Backwards from `now`. Each version found has the child that led to it; no relation is an append.
+        let mut children: HashMap<VersionId, (VersionId, Option<Relation>)> = HashMap::new();
+        let (mut sizes, mut pending) = (HashMap::new(), VecDeque::from([now.to_owned()]));
+        while !sizes.contains_key(read) {
+            let Some(id) = pending.pop_front() else { return Ok(None) };
+            let Some(origins) = self.store.origins(&id)? else { continue };
+            let related =
+                origins.others.into_iter().map(|ancestry| (ancestry.parent, Some(ancestry.relation)));
+            for (parent, relation) in related.chain(origins.extends.map(|parent| (parent, None))) {
+                if parent != now && !children.contains_key(&parent) {
+                    children.insert(parent.clone(), (id.clone(), relation));
+                    pending.push_back(parent);
+                }
+            }
+            sizes.insert(id, origins.rows);
+        }
+        let (mut at, mut position) = (read, Position::After { rows: sizes[read], some_removed: false });
+        while let Some((child, relation)) = children.get(at) {
+            if let Some(relation) = relation {
+                position = position.across(relation, sizes[at]);
+            }
+            at = child;
+        }
+        Ok(Some(position))
+    }
+
+    /// Whether version `now` has just the rows and files of `read`, though it was built again.
+    pub fn is_rebuild_of(&self, read: &str, now: &str) -> Result<bool> {
+        let Some(Position::After { rows, some_removed: false }) = self.position(read, now)? else {
+            return Ok(false);
+        };
+        let (Some(read), Some(now)) = (self.store.version_record(read)?, self.store.version_record(now)?)
+        else {
+            return Ok(false);
+        };
+        let digests =
+            |version: &Version| version.blobs.iter().map(|blob| blob.digest.clone()).collect::<Vec<_>>();
+        Ok(rows == now.rows() && digests(&read) == digests(&now))
+    }
+
+    /// The rows that `now` has beyond those of version `read`, if it still has all of those. They may be in
+    /// another order, in wider types, and have more columns.
+    pub fn added_by_value(&self, read: &str, now: &Version, limit: &Limit) -> Result<Option<Vec<Part>>> {
+        let Some(old) = self.store.find_intact(read)? else { return Ok(None) };
+        let (shared, others): (Vec<Column>, Vec<Column>) =
+            now.schema.iter().cloned().partition(|column| old.schema.find(&column.name).is_some());
+        let is_table = old.shape == Shape::Table && now.shape == Shape::Table;
+        if !is_table || now.rows() < old.rows() || shared.len() < old.schema.len() {
+            return Ok(None);
+        }
+        // After a `restore`, rows that look added are ones that the step has read in an earlier version.
+        if self.position(&now.id, read)?.is_some() {
+            return Ok(None);
+        }
+        let old_rows = self.converted(&old, &Schema::new(shared.clone())?, |_| Default::default())?;
+        let query = rows_beyond(&shared, &others, &format!("({old_rows})"), &self.scan(&now.parts)?);
+        match self.write_part(&mut self.session(limit)?, &query) {
+            Ok(added) => Ok((added.rows == now.rows() - old.rows()).then(|| vec![added])),
+            // An old value does not fit its column's new type, so its row is gone.
+            Err(error) if error.kind == Kind::Step => limit.check().map(|()| None),
+            Err(error) => Err(error),
+        }
+    }
+}
+
+/// How the files of a table differ from those that a step has read.
+pub(crate) struct FileChanges {
+    /// The present files that the step has read, under these names or others.
+    pub read: Vec<Blob>,
+    pub some_edited: bool,
+    /// Also true for a file that was renamed.
+    pub some_removed: bool,
+}
+
+impl FileChanges {
+    pub fn between(read: &[Blob], now: &[Blob]) -> Self {
+        let digests: HashMap<_, _> = read.iter().map(|blob| (&blob.name, &blob.digest)).collect();
+        let names: HashSet<_> = now.iter().map(|blob| &blob.name).collect();
+        let mut removed: HashSet<_> =
+            read.iter().filter(|blob| !names.contains(&blob.name)).map(|blob| &blob.digest).collect();
+        let mut changes = Self { read: Vec::new(), some_edited: false, some_removed: !removed.is_empty() };
+        for blob in now {
+            match digests.get(&blob.name) {
+                Some(digest) if **digest == blob.digest => changes.read.push(blob.clone()),
+                Some(_) => changes.some_edited = true,
+                None if removed.remove(&blob.digest) => changes.read.push(blob.clone()),
+                None => {}
+            }
+        }
+        changes
+    }
+}

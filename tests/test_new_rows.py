@@ -1,0 +1,200 @@
+"""A step that appends takes each row of an `@NEW` input once, or stops."""
+
+import pytest
+
+APPEND = '--| write = "append"\n--| inputs = {{ t = "{}@NEW" }}\nselect id from t'
+
+
+def ids(project, table="m.log"):
+    return sorted(id for (id,) in project.rows(f"select id from {table}"))
+
+
+@pytest.fixture
+def drops(project):
+    project.write("tables/raw/t/1.csv", "id,v\n1,1\n2,2\n")
+    project.write("tables/raw/t/2.csv", "id,v\n3,3\n")
+    project.write("tables/m/log.sql", APPEND.format("raw.t"))
+    project.run()
+    return project.root / "tables/raw/t"
+
+
+@pytest.mark.parametrize("text", ["id,v\n4,4.5\n", "id,v,more\n4,4,x\n"])
+@pytest.mark.parametrize("table", ["raw.t", "m.staged"])
+def test_a_wider_type_or_another_column_is_growth(project, drops, table, text):
+    project.write("tables/m/staged.sql", "from raw.t order by id desc")
+    project.write("tables/m/log.sql", APPEND.format(table))
+    project.run("m.log", "--full-refresh")
+    project.write("tables/raw/t/0.csv", text)
+    project.run()
+    assert ids(project) == [1, 2, 3, 4]
+
+
+def test_archived_and_renamed_files_leave_only_the_added_rows(project, drops):
+    (drops / "1.csv").unlink()
+    project.run("raw")
+    (drops / "2.csv").rename(drops / "old.csv")
+    # The same row as in a file that has gone, and yet a new one.
+    project.write("tables/raw/t/0.csv", "id,v\n1,1\n4,4\n")
+    project.run()
+    assert ids(project) == [1, 1, 2, 3, 4]
+
+
+def test_a_file_that_comes_back_is_not_appended_again(project, drops):
+    text = (drops / "1.csv").read_text()
+    (drops / "1.csv").unlink()
+    project.run()
+    (drops / "1.csv").write_text(text)
+    assert "was rewritten" in project.error()
+    project.run("m.log", "--on-rewrite", "skip")
+    assert ids(project) == [1, 2, 3]
+
+
+def test_lines_added_to_a_file_are_new_rows_even_where_they_repeat(project, drops):
+    project.write("tables/raw/t/1.csv", "id,v\n2,2\n5,5\n1,1\n2,2\n")
+    project.run()
+    assert ids(project) == [1, 2, 2, 3, 5]
+
+
+@pytest.mark.parametrize(
+    ("choice", "expected"), [("replace", [1, 3, 7]), ("append", [1, 1, 2, 3, 3, 7]), ("skip", [1, 2, 3])]
+)
+def test_a_rewrite_stops_the_step_until_it_is_settled_once(project, drops, choice, expected):
+    project.write("tables/raw/t/1.csv", "id,v\n1,1\n7,2\n")
+    assert project.error() == "`raw.t` was rewritten, so `m.log` cannot tell which of its rows are new"
+    project.call("run", "--on-rewrite", choice, code=2)
+    project.run("m.log", "--on-rewrite", choice)
+    assert ids(project) == expected
+    # With no rewrite to settle, the option changes nothing.
+    project.write("tables/raw/t/3.csv", "id,v\n9,9\n")
+    project.run("m.log", "--on-rewrite", choice)
+    assert ids(project) == [*expected, 9]
+
+
+def test_a_renamed_input_and_a_restored_one_are_rewrites(project, drops):
+    (drops / "1.csv").unlink()
+    project.run()
+    project.call("restore", "raw.t@HEAD~1")
+    assert "was rewritten" in project.error("m.log", "--only")
+    drops.rename(drops.with_name("u"))
+    project.write("tables/m/log.sql", APPEND.format("raw.u"))
+    assert "was rewritten" in project.error()
+    assert ids(project) == [1, 2, 3]
+
+
+@pytest.mark.parametrize(
+    ("name", "code"),
+    [
+        (
+            "log.py",
+            'import tablemill as tm\n@tm.transform(inputs={"t": "raw.t@NEW"}, write="append")\n'
+            "def log(t, ctx: tm.Context):\n    return t[t.id > 3] if ASKS and ctx.is_whole('t') else t\n",
+        ),
+        (
+            "log.R",
+            '#| inputs = { t = "raw.t@NEW" }\n#| write = "append"\n'
+            'log <- function(t, ctx) if (ASKS && ctx$is_whole("t")) t[t$id > 3, ] else t\n',
+        ),
+    ],
+)
+def test_a_function_that_asks_gets_the_whole_table(project, name, code):
+    project.write("tables/raw/t.csv", "id,v\n1,1\n2,2\n")
+    project.write(f"tables/m/{name}", code.replace("ASKS", "0"))
+    project.run()
+    project.write("tables/raw/t.csv", "id,v\n1,9\n4,4\n")
+    assert "was rewritten" in project.error()
+    project.write(f"tables/m/{name}", code.replace("ASKS", "1"))
+    project.run()
+    assert ids(project) == [1, 2, 4]
+
+
+def test_a_reader_of_files_passes_over_archived_ones_and_stops_at_an_edit(project):
+    project.python(
+        "tables/m/log.py",
+        """
+        import pyarrow as pa
+
+        @tm.transform(inputs={"notes": "raw.notes@NEW"}, write="append")
+        def log(notes: tm.Files):
+            return pa.table({"id": pa.array([int(notes.open(name).read()) for name in notes.ls()], "int64")})
+        """,
+    )
+    first, second = project.write("tables/raw/notes/a.txt", "1"), project.write("tables/raw/notes/b.txt", "2")
+    project.run()
+    first.unlink()
+    second.rename(first.with_name("old.txt"))
+    project.write("tables/raw/notes/c.txt", "3")
+    project.run()
+    assert ids(project) == [1, 2, 3]
+    project.write("tables/raw/notes/c.txt", "4")
+    assert "was rewritten" in project.error()
+
+
+def test_a_keyed_step_takes_the_whole_input_after_a_rewrite(project, drops):
+    project.write(
+        "tables/m/log.sql", '--| write = "upsert"\n--| key = "id"\n--| inputs = { t = "raw.t@NEW" }\nfrom t'
+    )
+    project.run("m.log", "--full-refresh")
+    project.write("tables/raw/t/1.csv", "id,v\n1,9\n")
+    project.run()
+    assert project.rows("from m.log order by id") == [(1, 9), (2, 2), (3, 3)]
+
+
+def test_a_step_that_reads_itself_is_protected_like_an_append(project, drops):
+    project.write(
+        "tables/m/own.sql", '--| inputs = { t = "raw.t@NEW" }\nselect id from t union all from m.own'
+    )
+    project.write("tables/m/again.sql", "select id from raw.t union all from m.again")
+    project.run()
+    project.write("tables/m/again.sql", "select id from raw.t where id > 0 union all from m.again")
+    project.run()
+    assert ids(project, "m.again") == [1, 2, 3]
+    project.write("tables/raw/t/2.csv", "id,v\n3,9\n")
+    assert "was rewritten" in project.error("m.own")
+
+
+def test_accumulated_rows_are_replaced_only_by_a_full_refresh_that_names_the_table(project, drops):
+    (drops / "1.csv").unlink()
+    project.write("tables/m/log.sql", "select id from raw.t")
+    assert "it would fail" in project.json("plan")["steps"][-1]["notes"][0]
+    assert "would now replace them" in project.error()
+    assert "would now replace them" in project.error("--full-refresh")
+    assert ids(project) == [1, 2, 3]
+    project.run("m.log", "--full-refresh")
+    assert ids(project) == [3]
+
+
+def test_close_missing_is_refused_with_new_rows_alone(project, drops):
+    options = (
+        '-- | write = "scd2"\n-- | key = "id"\n-- | close_missing = true\n-- | inputs = { t = "raw.t@NEW" }'
+    )
+    project.write("tables/m/history.sql", f"{options}\nfrom t")
+    assert "would close every key" in project.call("plan", code=2).stderr
+
+
+def test_a_function_does_not_inherit_the_state_of_a_source(project):
+    source = project.write("tables/m/t.csv", "n\n1\n")
+    project.run()
+    source.unlink()
+    code = """
+        import pyarrow as pa
+
+        @tm.transform()
+        def t(ctx: tm.Context):
+            return pa.table({"keys": [len(ctx.state)]})
+    """
+    project.python("tables/m/t.py", code)
+    project.run()
+    assert project.rows("from m.t") == [(0,)]
+
+
+def test_a_function_that_reads_itself_keeps_its_rows_when_it_returns_nothing(project, drops):
+    code = """
+        @tm.transform(inputs={"t": "raw.t@NEW", "own": "m.own"})
+        def own(t, own):
+            return t if own is None else None
+    """
+    project.python("tables/m/own.py", code)
+    project.run()
+    project.write("tables/raw/t/3.csv", "id,v\n4,4\n")
+    project.run()
+    assert ids(project, "m.own") == [1, 2, 3]
