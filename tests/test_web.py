@@ -171,3 +171,21 @@ def test_a_thousand_steps_are_laid_out_apart_and_only_those_in_view_are_drawn(vi
     expect(node(page, "chain.step_850")).to_be_in_viewport()
     expect(node(page, "chain.step_850")).to_contain_text("Never built")
     assert steps.count() < 200
+
+
+def test_a_rewrite_is_settled_from_the_menu_and_a_warning_stays_with_its_table(visit, project):
+    project.write("tables/raw/t.csv", "id\n1\n")
+    options = '--| write = "append"\n--| inputs = { t = "raw.t@NEW" }\n--| warn = "id > 5"\n'
+    project.write("tables/m/log.sql", f"{options}from t")
+    project.run()
+    project.write("tables/raw/t.csv", "id\n2\n")
+    page = visit(project)
+    expect_state(page, "m.log", "failed")
+    node(page, "m.log").click()
+    button(page, "Other ways to run").click()
+    button(page, "After a rewrite: replace this table's rows").click()
+    expect_state(page, "m.log", "fresh")
+    link(page, "Open table").click()
+    expect(cells(page, "Rows")).to_have_text(["2"])
+    page.get_by_text("1 warning").click()
+    expect(page.get_by_role("alert")).to_contain_text("id > 5")

@@ -38,6 +38,8 @@ pub struct StepOverview {
     shape: Option<Shape>,
     /// Whether a run builds on the rows that it has, so that running it twice may differ from running it once.
     accumulates: bool,
+    /// Whether it appends from an `@NEW` input, so that a rewrite of that input stops it until `on_rewrite`.
+    appends_new_rows: bool,
 }
 
 #[derive(Debug, Serialize)]
@@ -88,6 +90,8 @@ impl Workspace {
                 warnings: entry.map_or(0, |entry| entry.build.warnings.len()),
                 shape: shape.transpose()?,
                 accumulates: step.accumulates(),
+                appends_new_rows: step.appends_new_rows()
+                    && step.inputs.iter().any(|input| input.at == tablemill_model::At::New),
                 collection: step.name().collection().map(str::to_owned),
                 origin: step.origin.clone(),
                 needs: planned.map_or_else(declared, |planned| planned.inputs.clone()),

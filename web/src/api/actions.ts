@@ -16,7 +16,14 @@ export async function attempt<T>(work: Promise<T>): Promise<T | undefined> {
   }
 }
 
-export async function startRun(wanted: { tables?: readonly string[]; force?: boolean; only?: boolean }) {
+type Wanted = {
+  tables?: readonly string[];
+  force?: boolean;
+  only?: boolean;
+  on_rewrite?: "replace" | "append" | "skip";
+};
+
+export async function startRun(wanted: Wanted) {
   const answer = await attempt(call<{ run: string }>("/runs", { body: wanted }));
   changed.runs.value++;
   if (!answer) return;

@@ -26,6 +26,8 @@ export type TableSummary = {
   updated: string | null;
 };
 
+export type ListedTable = TableSummary & { warnings: Problem[] };
+
 export type Step = TableSummary & {
   collection: string | null;
   origin: Location;
@@ -39,6 +41,7 @@ export type Step = TableSummary & {
   warnings: number;
   shape: Shape | null;
   accumulates: boolean;
+  appends_new_rows: boolean;
 };
 
 export type Graph = { commit: string | null; steps: Step[]; errors: Problem[] };
@@ -94,7 +97,7 @@ export type Version = {
   rows: number | null;
 };
 
-export type TableDetail = TableSummary & {
+export type TableDetail = ListedTable & {
   shape: Shape | null;
   origin: Location | null;
   inputs: string[];

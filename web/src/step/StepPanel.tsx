@@ -185,8 +185,19 @@ function waysToRun({ name, accumulates }: Step) {
   ] as const;
 }
 
+/** For a step that appends and has stopped. Each does nothing special unless its input was rewritten. */
+function waysPastRewrite({ name, appends_new_rows, failure }: Step) {
+  if (!appends_new_rows || !failure) return [];
+  const tables = [name];
+  return [
+    { label: "After a rewrite: skip the input's rows", wanted: { tables, on_rewrite: "skip" } },
+    { label: "After a rewrite: append all of the input", wanted: { tables, on_rewrite: "append" } },
+    { label: "After a rewrite: replace this table's rows", wanted: { tables, on_rewrite: "replace" } },
+  ] as const;
+}
+
 function RunButton({ step }: { step: Step }) {
-  const [usual, ...others] = waysToRun(step);
+  const [usual, ...others] = [...waysToRun(step), ...waysPastRewrite(step)] as const;
   const place = ({ currentTarget }: { currentTarget: HTMLElement }) => {
     const box = currentTarget.parentElement?.getBoundingClientRect();
     Object.assign(currentTarget.style, { left: `${box?.left}px`, top: `${box?.bottom}px` });

@@ -7,9 +7,9 @@ import { producerOf, standingOf } from "../graph/model";
 import { here, links, parameter } from "../router";
 import { Language, Status } from "../ui/badges";
 import { Ago, chosen, Empty, Fact, List, Tabs } from "../ui/basics";
-import { count, inSql, short, size } from "../ui/format";
+import { count, counted, inSql, short, size } from "../ui/format";
 import { useLatest, useTitle } from "../ui/hooks";
-import { Await } from "../ui/Problems";
+import { Await, Problems } from "../ui/Problems";
 import { Deliveries } from "./Deliveries";
 import { Profile } from "./Profile";
 import { Rows, useRows } from "./Rows";
@@ -81,6 +81,14 @@ function Content({ table, at, rows }: { table: TableDetail; at: string | null; r
           <Related label="Reads" tables={table.inputs} more={links.step(name, { upstream: name })} />
           <Related label="Read by" tables={table.readers} more={links.step(name, { downstream: name })} />
         </dl>
+        {table.warnings.length > 0 && (
+          <details>
+            <summary class="warn">{counted(table.warnings.length, "warning")}</summary>
+            <div class="stack warnings">
+              <Problems problems={table.warnings} warns />
+            </div>
+          </details>
+        )}
       </header>
       <Tabs names={TABS} counts={{ schema: table.columns.length }} />
       {tab === "deliveries" ? (

@@ -1,18 +1,18 @@
-import { Table2 } from "lucide-preact";
+import { Table2, TriangleAlert } from "lucide-preact";
 import { changed } from "../api/live";
 import { useApi } from "../api/resource";
-import type { TableSummary } from "../api/types";
+import type { ListedTable } from "../api/types";
 import { holdings, producerOf, standingOf } from "../graph/model";
 import { go, links, parameter } from "../router";
 import { Language, Status } from "../ui/badges";
 import { Ago, Empty, Filter, List, matches, Prose } from "../ui/basics";
-import { count, size } from "../ui/format";
+import { count, counted, size } from "../ui/format";
 import { useTitle } from "../ui/hooks";
 import { Await } from "../ui/Problems";
 
 export function TablesPage() {
   useTitle("Tables");
-  const answer = useApi<{ tables: TableSummary[] }>("/tables", changed.project);
+  const answer = useApi<{ tables: ListedTable[] }>("/tables", changed.project);
   const shown = answer.data?.tables.filter((table) => matches(table.name, parameter("q"))) ?? [];
   return (
     <div class="page">
@@ -40,7 +40,7 @@ export function TablesPage() {
   );
 }
 
-function Row({ table: { name, language, state, rows, bytes, updated } }: { table: TableSummary }) {
+function Row({ table: { name, language, state, rows, bytes, updated, warnings } }: { table: ListedTable }) {
   const step = producerOf(name);
   const standing = step && standingOf(step);
   const other = step?.name === name && holdings(step, null);
@@ -56,6 +56,9 @@ function Row({ table: { name, language, state, rows, bytes, updated } }: { table
       </td>
       <td class="grow">
         <Status status={standing?.state ?? state} />{" "}
+        {warnings.length > 0 && (
+          <TriangleAlert class="warn" aria-label={counted(warnings.length, "warning")} />
+        )}
         <span class="muted">
           <Prose text={standing?.why.join("; ") ?? ""} />
         </span>
