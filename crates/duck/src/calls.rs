@@ -63,8 +63,7 @@ pub struct Call {
 pub fn find(query: &str) -> Result<Vec<Call>, Failure> {
     let tokens = Tokens(tokens(query));
     let starts = (0..tokens.0.len()).filter(|&at| tokens.is(at, "table") && tokens.is(at + 1, "("));
-    let located =
-        |at: usize| tokens.call(at).map_err(|error| Failure { error, offset: Some(tokens.0[at].span.start) });
+    let located = |at: usize| tokens.call(at).map_err(|error| Failure::at(error, tokens.0[at].span.start));
     let mut calls = starts.map(located).collect::<Result<Vec<_>, _>>()?;
     calls.sort_by_key(|call| call.span.end);
     Ok(calls)

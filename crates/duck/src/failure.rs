@@ -12,6 +12,15 @@ pub(crate) const HINT_MARK: &str = "\nhint: ";
 pub struct Failure {
     pub error: Error,
     pub offset: Option<usize>,
+    pub(crate) class: Class,
+}
+
+/// The kinds of DuckDB's errors that we act on. They come from its structured report, never from its wording.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Class {
+    Conversion,
+    NotImplemented,
+    Other,
 }
 
 #[derive(Default, Deserialize)]
@@ -28,6 +37,11 @@ struct Reported {
 }
 
 impl Failure {
+    /// An error of ours about the text at `offset` in a query.
+    pub fn at(error: Error, offset: usize) -> Self {
+        Self { offset: Some(offset), ..error.into() }
+    }
+
     /// From a message that holds DuckDB's error as JSON, or from plain text.
     pub(crate) fn parse(text: &str) -> Self {
         let json = text.find('{').map(|start| serde_json::Deserializer::from_str(&text[start..]));
@@ -36,6 +50,11 @@ impl Failure {
         let reported =
             reported.unwrap_or_else(|| Reported { exception_message: text.into(), ..Reported::default() });
         Self {
+            class: match reported.exception_type.to_ascii_lowercase().as_str() {
+                "conversion" => Class::Conversion,
+                "not implemented" => Class::NotImplemented,
+                _ => Class::Other,
+            },
             offset: reported.position.as_ref().and_then(|at| at.parse().ok()),
             error: reported.into_error(),
         }
@@ -44,7 +63,7 @@ impl Failure {
     /// For a statement that holds a user's query from byte `start` on.
     pub(crate) fn within(self, start: usize, query: &str) -> Self {
         let offset = self.offset.and_then(|offset| offset.checked_sub(start));
-        Self { offset: offset.filter(|offset| *offset <= query.len()), error: self.error }
+        Self { offset: offset.filter(|offset| *offset <= query.len()), ..self }
     }
 
     pub fn located(self, query: &Query) -> Error {
@@ -93,7 +112,7 @@ impl Reported {
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
-        Self { error, offset: None }
+        Self { error, offset: None, class: Class::Other }
     }
 }
 

@@ -19,6 +19,7 @@ mod results;
 mod session;
 pub mod sql_type;
 pub mod upkeep;
+mod volatility;
 
 pub use database::{Database, Settings};
 pub use failure::Failure;

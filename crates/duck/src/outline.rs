@@ -5,41 +5,10 @@ use serde_json::Value;
 use tablemill_model::sql_text::{literal, tokens};
 use tablemill_model::{Error, Format, Outline, Result, TableName};
 
+use crate::failure::Class;
 use crate::pivot::Pinned;
+use crate::volatility::{self, Influence};
 use crate::{Failure, Session, calls};
-
-/// DuckDB's own list of unstable functions also has `+` and `month`, so it cannot serve.
-const CLOCK: [&str; 12] = [
-    "ago",
-    "current_date",
-    "current_localtime",
-    "current_localtimestamp",
-    "current_time",
-    "current_timestamp",
-    "get_current_time",
-    "get_current_timestamp",
-    "now",
-    "pg_postmaster_start_time",
-    "today",
-    "transaction_timestamp",
-];
-const CLOCK_KEYWORDS: [&str; 5] =
-    ["current_date", "current_time", "current_timestamp", "localtime", "localtimestamp"];
-const CHANCE: [&str; 5] = ["gen_random_uuid", "random", "uuid", "uuidv4", "uuidv7"];
-
-/// Table functions that give the same rows for the same arguments. Any other may read anything.
-const PURE_TABLE_FUNCTIONS: [&str; 10] = [
-    "generate_series",
-    "json_each",
-    "json_tree",
-    "pg_timezone_names",
-    "range",
-    "repeat",
-    "repeat_row",
-    "summary",
-    "test_all_types",
-    "unnest",
-];
 
 impl Session {
     /// Fails unless `query` is one statement that only reads.
@@ -48,7 +17,7 @@ impl Session {
         let query = &calls::disguised(query, &calls);
         let mut tree = self.syntax_tree(query);
         let mut pinned = Pinned::unchanged(query);
-        if tree.as_ref().is_err_and(|failure| failure.error.message.starts_with("Only SELECT")) {
+        if tree.as_ref().is_err_and(|failure| failure.class == Class::NotImplemented) {
             pinned = Pinned::new(query);
             tree = self.syntax_tree(&pinned.text).map_err(|_| not_one_query(0));
         }
@@ -79,7 +48,7 @@ impl Session {
 fn not_one_query(offset: usize) -> Failure {
     let error = Error::step("expected one query, and nothing else")
         .hint("write a single `select`, with `with` for its steps; Tablemill creates and updates the tables");
-    Failure { error, offset: Some(offset) }
+    Failure::at(error, offset)
 }
 
 struct Reader<'a> {
@@ -109,8 +78,6 @@ impl Reader<'_> {
     fn note(&mut self, node: &Value) -> Result<(), Failure> {
         let offset = node["query_location"].as_u64().and_then(|at| self.pinned.original_offset(at as usize));
         let offset = offset.unwrap_or_default();
-        let function = node["function_name"].as_str().unwrap_or_default().to_ascii_lowercase();
-        let arguments = node["arguments"].as_array().map_or(0, Vec::len);
         if node["sample"].is_object() && node["sample"]["repeatable"] != true {
             self.volatile("it takes a random sample".into());
         }
@@ -118,16 +85,12 @@ impl Reader<'_> {
             "BASE_TABLE" => return self.table(&strings(&node["qualified_name"]["path"]), offset),
             "TABLE_FUNCTION" => return self.table_function(&node["function"], offset),
             "SHOW_REF" if !node["query"].is_object() => self.outline.reads_catalog = true,
-            "FUNCTION" if CLOCK.contains(&&*function) || (function == "age" && arguments == 1) => {
-                self.volatile(format!("`{function}()` reads the clock"));
-            }
-            "FUNCTION" if CHANCE.contains(&&*function) => self.volatile(format!("`{function}()` is random")),
-            "COLUMN_REF" => match strings(&node["column_names"])[..] {
-                [name] if CLOCK_KEYWORDS.iter().any(|word| word.eq_ignore_ascii_case(name)) => {
-                    self.volatile(format!("`{name}` reads the clock"));
+            "FUNCTION" => self.function(node),
+            "COLUMN_REF" => {
+                if let [name] = strings(&node["column_names"])[..] {
+                    self.bare_name(name);
                 }
-                _ => {}
-            },
+            }
             "INSERT_QUERY_NODE" | "UPDATE_QUERY_NODE" | "DELETE_QUERY_NODE" | "MERGE_QUERY_NODE"
             | "COPY_QUERY_NODE" => {
                 return Err(not_one_query(offset));
@@ -135,6 +98,38 @@ impl Reader<'_> {
             _ => {}
         }
         Ok(())
+    }
+
+    fn function(&mut self, call: &Value) {
+        let name = call["function_name"].as_str().unwrap_or_default().to_ascii_lowercase();
+        let path = strings(&call["qualified_name"]["path"]);
+        // In `current_date.year()`, the qualifier is the first argument.
+        if let [qualifier, _] = path[..] {
+            self.bare_name(qualifier);
+        }
+        let arguments = call["arguments"].as_array().map_or(0, Vec::len);
+        self.influence(&name, volatility::of_function(&name, arguments));
+    }
+
+    fn bare_name(&mut self, name: &str) {
+        if volatility::is_clock_keyword(name) {
+            self.volatile(format!("`{name}` reads the clock"));
+        }
+    }
+
+    fn influence(&mut self, function: &str, influence: Option<Influence>) {
+        let what = match influence {
+            None => return,
+            Some(Influence::Catalog) => {
+                self.outline.reads_catalog = true;
+                return;
+            }
+            Some(Influence::Clock) => "reads the clock",
+            Some(Influence::Chance) => "is random",
+            Some(Influence::Machine) => "depends on where and how the query runs",
+            Some(Influence::Outside) => "reads from outside the project's tables",
+        };
+        self.volatile(format!("`{function}()` {what}"));
     }
 
     fn table(&mut self, path: &[&str], offset: usize) -> Result<(), Failure> {
@@ -147,7 +142,7 @@ impl Reader<'_> {
             [_] if table.collection().is_some() => {
                 let error = Error::step(format!("`\"{table}\"` is one name, not a collection and a table"))
                     .hint(format!("write `{}`", table.quoted()));
-                return Err(Failure { error, offset: Some(offset) });
+                return Err(Failure::at(error, offset));
             }
             [schema, _] if ["information_schema", "pg_catalog"].contains(&&*schema.to_ascii_lowercase()) => {
                 self.outline.reads_catalog = true;
@@ -160,20 +155,22 @@ impl Reader<'_> {
 
     fn table_function(&mut self, call: &Value, offset: usize) -> Result<(), Failure> {
         let name = call["function_name"].as_str().unwrap_or_default().to_ascii_lowercase();
-        match (name.as_str(), call["arguments"][0]["expression"]["literal"]["text"].as_str()) {
-            ("query_table", Some(table)) => self.table(&table.split('.').collect::<Vec<_>>(), offset)?,
-            ("query" | "query_table" | "json_execute_serialized_sql", _) => {
-                let error =
-                    Error::step(format!("the tables that `{name}()` reads cannot be known in advance"))
-                        .hint("name them in the query; Jinja can repeat text for you");
-                return Err(Failure { error, offset: Some(offset) });
-            }
-            _ if PURE_TABLE_FUNCTIONS.contains(&name.as_str()) => {}
-            _ if name.starts_with("duckdb_") || name.starts_with("pragma_") => {
-                self.outline.reads_catalog = true
-            }
-            _ => self.volatile(format!("`{name}()` reads from outside the project's tables")),
+        let first = &call["arguments"][0]["expression"];
+        let named = match first["literal"]["text"].as_str() {
+            Some(text) => text.split('.').collect(),
+            None if name == "query_table" => Vec::new(),
+            None => strings(&first["column_names"]),
+        };
+        let takes_table = volatility::TAKE_A_TABLE.contains(&name.as_str());
+        if takes_table && !named.is_empty() {
+            return self.table(&named, offset);
         }
+        if takes_table || name == "query" || name == "json_execute_serialized_sql" {
+            let error = Error::step(format!("the tables that `{name}()` reads cannot be known in advance"))
+                .hint("name them in the query; Jinja can repeat text for you");
+            return Err(Failure::at(error, offset));
+        }
+        self.influence(&name, volatility::of_table_function(&name));
         Ok(())
     }
 

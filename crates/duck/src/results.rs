@@ -7,6 +7,7 @@ use tablemill_model::text::{joined, listed};
 use tablemill_model::{Column, Result, Sample, Schema, Type};
 
 use crate::convert::{each_leaf, encode};
+use crate::failure::Class;
 use crate::footer::rows_in;
 use crate::relation::{path_literal, select_list};
 use crate::{Failure, Session, TextBatch, sql_type};
@@ -60,17 +61,19 @@ impl Session {
         let described = self.describe(query)?;
         let huge =
             described.iter().filter(|(_, spelling)| spelling.contains("HUGEINT")).map(|(name, _)| name);
+        // An error with no offset in the query may come from the casts that we put around it.
         let overflowed = |failure: &Failure| {
-            huge.clone().count() > 0 && failure.error.message.contains("INT128 with value")
+            huge.clone().count() > 0 && failure.class == Class::Conversion && failure.offset.is_none()
         };
         // A sum of integers has 128 bits, which Parquet lacks. Nearly all of them fit in 64.
         match self.write_as(query, &described, &Type::INT64, path) {
             Err(failure) if overflowed(&failure) => {
                 self.write_as(query, &described, &sql_type::WIDEST, path).map_err(|failure| {
-                    if !failure.error.message.contains("DECIMAL(38,0)") {
+                    // DuckDB's wording decides only whether the error gets a hint.
+                    if !overflowed(&failure) || !failure.error.message.contains("DECIMAL(38,0)") {
                         return failure;
                     }
-                    let context = format!("an integer in {} has more than 38 digits", listed(huge));
+                    let context = format!("an integer in {} has more than 38 digits", listed(huge.clone()));
                     failure.error.context(context).hint("cast it to `varchar`").into()
                 })
             }

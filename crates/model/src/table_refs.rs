@@ -47,9 +47,27 @@ const JOINTS: [&str; 16] = [
     "tablesample",
     "offset",
 ];
-const VOLATILE_CALLS: [&str; 9] =
-    ["rand", "randn", "random", "uuid", "shuffle", "now", "curdate", "randstr", "uniform"];
-const VOLATILE_WORDS: [&str; 4] = ["current_date", "current_timestamp", "localtimestamp", "current_time"];
+const VOLATILE_CALLS: &[&str] = &[
+    "curdate",
+    "current_timezone",
+    "input_file_name",
+    "java_method",
+    "now",
+    "rand",
+    "randn",
+    "random",
+    "randstr",
+    "reflect",
+    "shuffle",
+    "try_reflect",
+    "uniform",
+    "uuid",
+];
+const VOLATILE_WORDS: &[&str] =
+    &["current_date", "current_time", "current_timestamp", "current_user", "localtimestamp", "session_user"];
+/// Texts that Spark reads the clock for, where it takes them as a date or a timestamp.
+const RELATIVE_DAYS: &[&str] = &["now", "today", "tomorrow", "yesterday"];
+const DATE_TYPES: &[&str] = &["date", "timestamp", "timestamp_ltz", "timestamp_ntz"];
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Reference {
@@ -165,19 +183,45 @@ pub fn rewrite(sql: &str, mut view: impl FnMut(&TableName) -> Option<String>) ->
 /// Why the query may give another result from the same tables, if it may.
 pub fn volatile(sql: &str) -> Option<String> {
     let tokens = spark_tokens(sql);
+    let count = |word: &str| tokens.iter().filter(|token| token.is(word)).count();
+    let has_unseeded_sample = count("tablesample") > count("repeatable");
     let is_volatile = |(at, token): &(usize, &Token)| {
         let follows =
             |offset: usize, symbol: &str| tokens.get(at + offset).is_some_and(|next| next.is(symbol));
-        is_any(token, &VOLATILE_WORDS)
-            || (is_any(token, &VOLATILE_CALLS) && follows(1, "("))
+        is_any(token, VOLATILE_WORDS)
+            || (is_any(token, VOLATILE_CALLS) && follows(1, "("))
             || (token.is("unix_timestamp") && follows(1, "(") && follows(2, ")"))
-            || (token.is("tablesample") && !tokens.iter().any(|token| token.is("repeatable")))
+            || (token.is("tablesample") && has_unseeded_sample)
+            || is_relative_date(&tokens, *at)
     };
     tokens
         .iter()
         .enumerate()
         .find(is_volatile)
         .map(|(_, token)| format!("`{}` depends on the clock or on chance", token.text))
+}
+
+/// Whether the token at `at` is a text such as `'today'`, in a place where it is likely to be a date.
+fn is_relative_date(tokens: &[Token], at: usize) -> bool {
+    if tokens[at].kind != TokenKind::Literal {
+        return false;
+    }
+    let text = tokens[at].unquoted().to_lowercase();
+    if !RELATIVE_DAYS.contains(&text.trim()) {
+        return false;
+    }
+    let is = |offset: isize, words: &[&str]| {
+        at.checked_add_signed(offset).and_then(|at| tokens.get(at)).is_some_and(|token| is_any(token, words))
+    };
+    let is_typed =
+        is(-1, DATE_TYPES) || (is(1, &["as"]) && is(2, DATE_TYPES)) || (is(1, &[":"]) && is(3, DATE_TYPES));
+    let is_converted = is(-1, &["("])
+        && (is(-2, DATE_TYPES) || is(-2, &["to_date", "to_timestamp", "date_add", "date_sub", "datediff"]));
+    let is_bound = is(-1, &["<", "between"])
+        || (is(-1, &[">"]) && !is(-2, &["<", "=", "-"]))
+        || (is(-1, &["="]) && is(-2, &["<", ">"]))
+        || (is(-1, &["and"]) && is(-3, &["between"]));
+    is_typed || is_converted || is_bound
 }
 
 #[cfg(test)]
@@ -192,6 +236,24 @@ mod tests {
             where n in (select 1 from e, six) order by p, q"#;
         let tables: Vec<_> = find(sql).into_iter().map(|found| found.table.to_string()).collect();
         assert_eq!(tables, ["a.one", "a.two", "a.three", "a.fo ur", "a.five", "six"]);
+    }
+
+    #[test]
+    fn the_clock_and_chance_are_found_in_any_spelling() {
+        for sql in [
+            "select date 'today'",
+            "select cast('NOW' as timestamp)",
+            "select 'yesterday'::date",
+            "select to_date('tomorrow')",
+            "select 1 from t where day >= 'today'",
+            "select reflect('java.lang.System', 'getenv', 'REGION')",
+            "from a tablesample (1 percent) repeatable (1), b tablesample (1 percent)",
+        ] {
+            assert!(volatile(sql).is_some(), "{sql}");
+        }
+        for sql in ["select 'today' as label", "select now from t where label <> 'now' or label = 'today'"] {
+            assert_eq!(volatile(sql), None, "{sql}");
+        }
     }
 
     #[test]

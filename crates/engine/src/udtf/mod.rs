@@ -78,7 +78,7 @@ impl Expander<'_> {
         let functions = Functions::new(&self.context.workspace.config, &inspector);
         while let Some(call) = calls::find(&query.text).map_err(|failure| failure.located(&query))?.first() {
             let site = Site { text: &query.text, call };
-            let located = |error| Failure { error, offset: Some(call.span.start) }.located(&query);
+            let located = |error| Failure::at(error, call.span.start).located(&query);
             let mistaken = |error: Error| {
                 located(if error.kind == Kind::Step { error.of_kind(self.mistake) } else { error })
             };

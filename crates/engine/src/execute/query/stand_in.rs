@@ -147,6 +147,7 @@ impl Search<'_> {
     }
 }
 
+/// A shortcut that relies on DuckDB's wording. If that changes, [`Search::guess`] tries each word in turn.
 fn names_missing_column(error: &Error, name: &str) -> bool {
     let forms = [format!("column `{name}`"), format!("Column \"{name}\"")];
     forms.iter().any(|form| error.message.contains(form))
