@@ -17,7 +17,7 @@ CONDITIONS = [
 VALUES = {
     "k": ["k", "k", "(k + 1) % 7", "coalesce(k, 0)"],
     "g": ["g", "g", "upper(g)", "nullif(g, 'a')", "case when v > 0 then g else 'low' end"],
-    "v": ["v", "v", "v % 50 * 2", "abs(v) - k"],
+    "v": ["v", "v", "v % 50 * 2", "abs(v) - k", "if(v > 0, v, fdiv(v, 2)::bigint)"],
     "d": ["d", "d", "-d", "round(d, 1)"],
     "f": ["f", "f", "f * 2", "coalesce(f, 0.25)"],
     "day": ["day", "day", "day + 1", "date_trunc('week', day)::date"],
@@ -31,7 +31,26 @@ TOTALS = {
     "f": ["sum(f)", "max(f)", "floor(avg(f) * 4) / 4"],
     "day": ["min(day)", "max(day)"],
 }
-OTHER_TOTALS = ["count(distinct v)", "quantile_disc(v, 0.5)", "len(list(v))", "floor(wavg(v, 1))::bigint"]
+OTHER_TOTALS = [
+    "count(distinct v)",
+    "quantile_disc(v, 0.5)",
+    "len(list(v))",
+    # These are macros that hide an aggregate.
+    "floor(wavg(v, 1))::bigint",
+    "floor(main.weighted_avg(v, 2))::bigint",
+    "round(geomean(abs(v) + 1) + 0.123)::bigint",
+    "json_array_length(json_group_array(v))::bigint",
+]
+# They may be built in full, but must be right either way.
+DOUBTFUL_REPORTS = [
+    "select 'eu' as region from {} group by all",
+    "select 1 as one, one + 1 as two from {} group by all",
+    "select 'eu' as region from {} group by all having count(*) > 1",
+    "select g as t, count(*) as n from {} as t group by t, g",
+    "select -k as k, rank() over (order by k) as place from {} as t group by t.k",
+    "select (select max(t.v)) as top from {} as t",
+    "select max(columns('^[kv]$')) from {}",
+]
 
 
 @dataclass
@@ -77,7 +96,15 @@ class Queries:
 
     def rows(self, depth):
         pick, source = self.pick, self.source(depth)
-        kind = pick.choices([self.filtered, self.union, self.join, self.other], [8, 4, 8, 1])[0]
+        kinds = {
+            self.filtered: 8,
+            self.union: 4,
+            self.join: 8,
+            self.other: 1,
+            self.qualified: 2,
+            self.shadowed: 2,
+        }
+        kind = pick.choices(list(kinds), list(kinds.values()))[0]
         return kind(source, self.source(pick.randint(0, depth)))
 
     def filtered(self, source, _):
@@ -100,6 +127,37 @@ class Queries:
         items = f"x.k, {y}.g, x.v % 100 + {y}.v % 100 as v, {y}.d, x.f, {y}.day"
         text = f"select {items} from {left.text} as x {kind} join {right.text} as y {on}"
         return both(text, left, right, joins=1, plain=kind == "inner")
+
+    def table(self):
+        """A table's name, and the same without its collection."""
+        name = self.pick.choice([name for name, joins in self.tables.items() if joins == 0])
+        return name, name.split(".")[1]
+
+    def qualified(self, *_):
+        """Names each column in one of the ways that SQL allows."""
+        name, short = self.table()
+        qualifiers = ["", f"{short}.", f"{name}.", f"{name.upper()}."]
+        items = ", ".join(self.pick.choice(qualifiers) + column for column in VALUES)
+        return Sql(f"select {items} from {name} where {self.pick.choice(qualifiers)}v > -50")
+
+    def shadowed(self, other, _):
+        """Gives the name of a table, or of a column, a second meaning."""
+        (name, short), pick = self.table(), self.pick
+        rows, exists = f"select {COLUMNS} from {name}", pick.choice(["exists", "not exists"])
+        text = pick.choice(
+            [
+                f"{rows} where {exists} (from {other.text} as {short} where {short}.k = {name}.k and v > 50)",
+                f"{rows} where {exists} (from range(3) as {short}(k) where {short}.k = {name}.k)",
+                f"{rows} where {exists} (from (select {{'k': 1}} as {short}) where {name}.k = 1)",
+                f"{rows} where [{name}.k for {short} in [{{'k': 2}}]][1] > 2",
+                f"with {short} as (select 1 as k) {rows} where {name}.k not in (from {short})",
+                f"select k, g, z as v, d, f, day from {name},"
+                " (with own as (select v as z) select z from range(2) as r(v), own)",
+                f"select n as k, 'a' as g, 1::bigint as v, 0.5 as d, 0::double as f, date '2026-01-01' as day from"
+                f" range(2) as {short}(k), (select {short}.k + count(*) % 3 as n from {name} group by k)",
+            ]
+        )
+        return Sql(f"select * from ({text})", other.joins, False, False)
 
     def other(self, left, right):
         a, b = f"select {COLUMNS} from {left.text}", f"select {COLUMNS} from {right.text}"
@@ -140,8 +198,13 @@ class Queries:
     def report(self, depth):
         """A `group by` as people end a query with. No other query can read it."""
         source = self.source(depth)
+        if self.pick.random() < 0.25:
+            return Sql(self.pick.choice(DOUBTFUL_REPORTS).format(source.text), 9, False, False)
         text = self.pick.choice(
             [
+                "select 'eu' as region, count(*) as n from {} where v > 90 group by all",
+                "select 'eu' as region, max(v) as v from {} where v > 90 group by 1",
+                "select t.k, count(*) as t from {} as t group by all order by t desc, k",
                 "select g, k, sum(v) as v, count(*), min(day), max(f) from {} group by g, k",
                 "select day, sum(d) as total, count(*) as n from {} group by day order by day desc",
                 "select g, avg(v), avg(d)::float as d, avg(f), mean(k) from {} group by all",

@@ -48,6 +48,17 @@ INCREMENTAL = [
     "from (select k, sum(v) as s from raw.t group by k) full join raw.still using (k)",
     "select name, count(*) from raw.t"
     " join (select k, min(name) as name from raw.still group by 1) using (k) group by 1",
+    "select RAW.T.k, upper(raw.t.g) as g from raw.t where raw.t.k in (select k from raw.still)",
+    "select raw.t.k, sum(raw.t.v) as v from raw.t group by raw.t.k having k > 1",
+    "select t.k, count(*) as t from raw.t group by all order by t, k",
+    "select t as whole, t.k from raw.t",
+    "select s.k, count(*) as n from raw.t left join raw.still s using (k) group by s.k, k order by k, n limit 3",
+    "select 'eu' as region, count(*) from raw.t where k = 3 group by all",
+    "select 'eu' as region from raw.t group by 1",
+    "select 'eu' as region, count(*) from raw.t where k = 9 group by region",
+    "select upper(g) as loud from raw.t group by all",
+    "select k, sum(v) as v from raw.t group by k order by all",
+    "select if(v > 4, 'nan', '1')::double as f, max(if(k = 3, 'nan', '-inf')::double) from raw.t group by 1",
 ]
 
 FULL = {
@@ -72,12 +83,37 @@ FULL = {
     "select count(*) from raw.t group by g collate nocase": "it groups with `collate`",
     "select k, unnest([1, 2]), count(*) from raw.t group by k": "it groups with `*`, `#` or `unnest`",
     "select sum(v) as k from raw.t group by k having k > 1": "`k` names both a column that it reads and one",
-    "select k, count(*) from raw.t group by all having v > 1": "DuckDB cannot run it in parts",
+    "select k, count(*) from raw.t group by all having v > 1": "it uses `v` after grouping",
     "from raw.t join (select k, max(v) as v from raw.t group by k) using (k, v)": "against totals",
     "from query_table('raw.t')": "it calls `query_table()`",
     "--| always = false\nfrom raw.t where day < current_date + 9999": "`current_date` reads the clock",
     "with recursive r as (select k from raw.t union select k + 1 from r where k < 4) from r": "recursive",
     "from (pivot raw.t on g in ('a') using sum(v) group by k)": "it uses `pivot` or `unpivot`",
+    "select 'eu' as region from raw.t group by all": "may have no column to group by",
+    "select 1 as a, a + 1 as b, [k for k in [1]] as c from raw.t group by all": "may have no column to group by",
+    "select k from raw.t where exists (from raw.still t where t.k = raw.t.k)": "only an alias",
+    "select k from raw.t where exists (from (select {'k': 1} as t) where raw.t.k = 1)": "only an alias",
+    "select [raw.t.k for t in [{'k': 7}]] as l from raw.t": "only an alias",
+    "select memory.raw.t.k from raw.t": "only an alias",
+    "select * exclude (raw.t.k) from raw.t": "only an alias",
+    "select n from raw.still t, (select t.k + count(*) as n from raw.t group by k)": "`t.k` after grouping",
+    "select z from raw.t, (with c as (select k as z) select z from raw.still, c)": "a `with` in a subquery",
+    "select g as t, count(*) from raw.t group by t, g": "`t` names both a table that it reads",
+    "select -k as k, rank() over (order by k) as r from raw.t group by t.k": "`k` names both a column",
+    'select k as "total@1", sum(v) from raw.t group by k order by sum(v) limit 1': "a name with `total@`",
+    "select k from raw.t group by k, g order by columns('k|g') limit 2": "it groups with `*`",
+    "select main.geomean(abs(v))::decimal(9, 3) as mean from raw.t": "it uses `geomean()`",
+    "select geometric_mean(abs(v))::decimal(9, 3) as mean from raw.t": "it uses `geometric_mean()`",
+    "select wavg(value := v, weight := 2) as mean from raw.t": "it uses `wavg()`",
+    "select t.v.weighted_avg(2) as mean from raw.t": "it uses `weighted_avg()`",
+    "select len(json_group_array(k)) as n from raw.t": "it uses `json_group_array()`",
+    "select len(json_group_object(day, k)) as n from raw.t": "it uses `json_group_object()`",
+    "select json_group_structure(k)::varchar as n from raw.t": "it uses `json_group_structure()`",
+    "select len(variant_group_array(k)::varchar) as n from raw.t": "it uses `variant_group_array()`",
+    "select count from histogram(raw.t, k)": "it calls `histogram()`",
+    "with c0 as (select k from raw.t where k = 3), "
+    + ", ".join(f"c{n + 1} as (from c{n} a join c{n} b using (k))" for n in range(5))
+    + " from c5": "would be too large",
 }
 
 
@@ -105,6 +141,34 @@ def test_each_form_of_query(project):
         rows = [full.from_arrow(project.arrow(name)), full.sql(query)]
         got, wanted = (Counter(map(repr, each.select("columns(*)::varchar").fetchall())) for each in rows)
         assert got == wanted, query
+
+
+def test_the_log_says_why_a_build_was_full(project):
+    project.write("tables/raw/t/1.csv", FIRST)
+    project.write("tables/q/keys.sql", "select count(distinct k) as n from raw.t")
+    project.run()
+    project.write("tables/raw/t/2.csv", ADDED)
+    assert "a full build" not in project.call("run").stderr
+    assert "a full build, since it uses `count(distinct …)`" in project.call("logs", "q.keys").stdout
+
+
+def test_new_groups_take_their_place_in_the_order(project):
+    project.write("tables/q/down.sql", "select k, count(*) as n from raw.t group by k order by k desc")
+    project.write("tables/q/means.sql", "select k, avg(k) as mean from raw.t group by k order by mean desc")
+    for batch, keys in enumerate(["1\n5", "3\n9"]):
+        project.write(f"tables/raw/t/{batch}.csv", f"k\n{keys}\n")
+        statuses = project.run()
+    for table in ("q.down", "q.means"):
+        assert statuses[table] == "incremental"
+        assert project.arrow(table)["k"].to_pylist() == [9, 5, 3, 1]
+
+
+def test_earlier_rows_are_read_again_when_their_type_widens(project):
+    project.write("tables/q/shown.sql", "select v::varchar as v from raw.t")
+    for batch, value in enumerate([1, 2.5]):
+        project.parquet(f"tables/raw/t/{batch}.parquet", pa.table({"v": [value]}))
+        project.run()
+    assert project.rows("from q.shown order by v") == project.rows("select v::varchar from raw.t order by v")
 
 
 @pytest.fixture

@@ -19,6 +19,8 @@ import tablemill as tm
 SOURCES = ["a", "b", "c"]
 STEPS = 24
 ROUNDS = 9
+# The endings of queries whose rows have no ties.
+TOTAL_ORDERS = ("order by day desc", "order by v, m", "order by t desc, k")
 
 
 class History:
@@ -111,7 +113,10 @@ class History:
             )
             expected, got = full.table(name), full.from_arrow(published.read(name, as_="arrow"))
             assert (got.columns, got.types) == (expected.columns, expected.types), sql.text
-            assert Counter(got.fetchall()) == Counter(expected.fetchall()), sql.text
+            rows, expected_rows = got.fetchall(), expected.fetchall()
+            assert Counter(rows) == Counter(expected_rows), sql.text
+            if sql.text.endswith(TOTAL_ORDERS):
+                assert rows == expected_rows, sql.text
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("INCREMENTAL_SEEDS", 4))))

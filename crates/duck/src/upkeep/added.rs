@@ -6,8 +6,9 @@
 use serde_json::{Value, json};
 use tablemill_model::TableName;
 
+use super::size::Budget;
 use super::tree::{self, list, text};
-use super::{Obstacle, Stage, Tables};
+use super::{Obstacle, Stage, Tables, names};
 
 /// The field of a `select` that says why its groups could not become totals.
 pub const UNGROUPED: &str = "tablemill_obstacle";
@@ -23,8 +24,9 @@ pub fn earlier_view(table: &TableName) -> String {
 }
 
 pub fn rows(stage: &Stage, grown: &Tables) -> Result<Value, Obstacle> {
+    let growth = Growth { grown, budget: Budget::for_query(&stage.tree) };
+    growth.budget.allow(&stage.flat, 1)?;
     // What stops a `group by` is the more telling reason.
-    let growth = Growth { grown };
     let stopped = tree::nodes(&stage.flat)
         .filter(|node| node[UNGROUPED].is_string() && growth.first_in(node).is_some());
     if let Some(obstacle) =
@@ -32,23 +34,16 @@ pub fn rows(stage: &Stage, grown: &Tables) -> Result<Value, Obstacle> {
     {
         return Err(obstacle);
     }
-    let mut added = match stage.is_additive {
-        true => growth.select(&stage.flat)?,
-        false => growth.query(&stage.flat)?,
-    };
-    // The views are in no collection, so `raw.orders.id` must become `orders.id`.
-    tree::each_mut(&mut added, &mut |node| {
-        if let [collection, table, _, ..] = &tree::column_path(node)[..]
-            && grown.contains(&TableName::within(collection, table))
-        {
-            node["column_names"] = json!(list(&node["column_names"])[1..]);
-        }
-    });
+    let mut flat = stage.flat.clone();
+    names::drop_collections(&mut flat, grown)?;
+    let added = if stage.is_additive { growth.select(&flat)? } else { growth.query(&flat)? };
+    growth.budget.allow(&added, 1)?;
     Ok(added)
 }
 
 struct Growth<'a> {
     grown: &'a Tables,
+    budget: Budget,
 }
 
 impl Growth<'_> {
@@ -91,6 +86,7 @@ impl Growth<'_> {
         let from = rest["from_table"].take();
         self.require_still(&rest, "in a subquery")?;
         let mut terms = self.source(&from)?;
+        self.budget.allow(&rest, terms.len())?;
         for term in &mut terms {
             let from = std::mem::replace(term, rest.clone());
             term["from_table"] = from;
@@ -141,9 +137,10 @@ impl Growth<'_> {
             (join["left"], join["right"]) = (left, right);
             join
         };
-        let lefts = self.source(&join["left"])?.into_iter().map(|left| joined(left, join["right"].clone()));
-        let rights =
-            self.source(&join["right"])?.into_iter().map(|right| joined(self.earlier(&join["left"]), right));
+        let (lefts, rights) = (self.source(&join["left"])?, self.source(&join["right"])?);
+        self.budget.allow(join, lefts.len() + rights.len())?;
+        let lefts = lefts.into_iter().map(|left| joined(left, join["right"].clone()));
+        let rights = rights.into_iter().map(|right| joined(self.earlier(&join["left"]), right));
         Ok(lefts.chain(rights).collect())
     }
 

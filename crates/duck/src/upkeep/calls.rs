@@ -8,18 +8,7 @@ use tablemill_model::sql_text::identifier;
 use super::tree::{self, list, text};
 use super::{Obstacle, grouping};
 use crate::Session;
-
-/// Functions that tell how a query is run, or take a table by a name in text.
-const INTROSPECTIVE: [&str; 8] = [
-    "current_connection_id",
-    "current_query",
-    "current_query_id",
-    "current_transaction_id",
-    "query_table",
-    "stats",
-    "txid_current",
-    "vector_type",
-];
+use crate::volatility::TAKE_A_TABLE;
 
 #[derive(Default)]
 pub struct Calls {
@@ -30,7 +19,7 @@ pub struct Calls {
 
 impl Calls {
     /// Asks DuckDB, since a list here would miss its macros and whatever a later release adds. It refuses
-    /// both kinds in a `where`, each in its own words.
+    /// both kinds in a `where`, and the refusals are compared with those of `sum` and `unnest`.
     pub fn in_query(session: &mut Session, query: &Value) -> Result<Self, Obstacle> {
         let mut refusal = |name: &str, arguments: usize| {
             let call = format!("{}({})", identifier(name), vec!["null"; arguments].join(", "));
@@ -39,16 +28,25 @@ impl Calls {
                 .err()
                 .map(|failure| failure.error.message.clone())
         };
-        let called = tree::nodes(query).filter(|node| node["is_operator"] != true).filter_map(|node| {
-            // In `amount.sum()`, the qualifier is the first argument.
-            let qualified = list(&node["qualified_name"]["path"]).len() > 1;
-            Some((tree::function(node)?, list(&node["arguments"]).len() + usize::from(qualified)))
-        });
-        let (mut calls, mut known) = (Self::default(), None);
-        for (name, arguments) in called.collect::<BTreeSet<_>>() {
-            if INTROSPECTIVE.contains(&name.as_str()) {
+        let mut called = BTreeSet::new();
+        for node in tree::nodes(query).filter(|node| node["is_operator"] != true) {
+            let Some(name) = tree::function(node) else { continue };
+            let arguments = list(&node["arguments"]).len();
+            // A qualifier is a schema in `main.geomean(x)`, and the first argument in `x.geomean()`.
+            if list(&node["qualified_name"]["path"]).len() > 1 {
+                called.insert((name.clone(), arguments + 1));
+            }
+            called.insert((name, arguments));
+        }
+        for source in tree::nodes(query).filter(|node| node["type"] == "TABLE_FUNCTION") {
+            let name = tree::function(&source["function"]).unwrap_or_default();
+            if TAKE_A_TABLE.contains(&name.as_str()) {
                 return Err(format!("it calls `{name}()`"));
-            } else if grouping::combiner(&name).is_some() {
+            }
+        }
+        let (mut calls, mut known) = (Self::default(), None);
+        for (name, arguments) in called {
+            if grouping::combiner(&name).is_some() {
                 calls.aggregates.insert(name);
             } else if let refused @ Some(_) = refusal(&name, arguments) {
                 let (aggregate, unnest) =

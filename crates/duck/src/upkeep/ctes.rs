@@ -15,6 +15,15 @@ pub fn inlined(query: &Value) -> Result<Value, Obstacle> {
     Ok(flat)
 }
 
+/// A `with` query in such a place can name outer columns. Where it is used, other columns may have those names.
+pub fn has_dependent_with(query: &Value) -> bool {
+    let has_with = |part: &Value| tree::nodes(part).any(|node| !list(&node["cte_map"]["map"]).is_empty());
+    tree::nodes(query).any(|node| {
+        (node["class"] == "SUBQUERY" && has_with(&node["subquery"]))
+            || (node["type"] == "JOIN" && has_with(&node["right"]))
+    })
+}
+
 struct Inliner {
     /// The innermost last. A recursive one has no definition while it is being defined.
     scope: Vec<(TableName, Option<Value>)>,

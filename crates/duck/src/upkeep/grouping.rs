@@ -59,6 +59,10 @@ impl Grouping {
         let whole = named(&stage.whole(session)?, layout.roles.len());
         let kinds = session.describe(&whole).map_err(doubt)?.into_iter().map(|(_, kind)| kind);
         let columns: Vec<_> = layout.roles.iter().copied().zip(kinds).collect();
+        // Equal values of these types can differ in the type that they hold.
+        if columns.iter().any(|(_, kind)| kind.contains("VARIANT") || kind.contains("UNION(")) {
+            return Err("its groups hold a `variant` or a `union`".into());
+        }
         let averages = layout.averages.iter().enumerate().map(|(position, &(sum, count))| {
             let average = average(&quoted(sum), &columns[sum].1, &quoted(count))?;
             Ok(format!(", {average} as {}", identifier(&average_name(position))))

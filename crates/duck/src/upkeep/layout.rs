@@ -11,6 +11,7 @@ use tablemill_model::TableName;
 use super::Obstacle;
 use super::calls::Calls;
 use super::grouping::{self, Role};
+use super::scope::{Scope, alias};
 use super::tree::{self, essence, list, text};
 
 pub struct Layout {
@@ -27,20 +28,20 @@ pub struct Layout {
 impl Layout {
     /// `source` holds the names, in lower case, of the columns that the `select` reads from.
     pub fn of(select: &Value, calls: &Calls, source: &HashSet<String>) -> Result<Self, Obstacle> {
-        let (items, groups) = (list(&select["select_list"]), list(&select["group_expressions"]));
+        let groups = list(&select["group_expressions"]);
         if !matches!(list(&select["group_sets"]), [] | [_]) {
             return Err("it uses `rollup`, `cube` or `grouping sets`".into());
         }
         let mut parts = Parts {
             calls,
-            source,
-            items,
+            scope: Scope::of(select, source),
             is_by_all: select["aggregate_handling"] == "FORCE_AGGREGATES",
             columns: Vec::new(),
             averages: Vec::new(),
         };
         parts.require_plain(select)?;
         let early = parts.take_early_items();
+        parts.require_groups()?;
         let grouped_by =
             groups.iter().map(|group| parts.take_key(group, &early)).collect::<Result<Vec<_>, _>>()?;
 
@@ -51,8 +52,11 @@ impl Layout {
                 None => parts.redirect(item)?,
             }
         }
-        for clause in ["having", "qualify", "modifiers"] {
+        for clause in ["having", "qualify"] {
             rest.get_mut(clause).map_or(Ok(()), |clause| parts.redirect(clause))?;
+        }
+        for modifier in tree::list_mut(&mut rest["modifiers"]) {
+            parts.redirect_modifier(modifier)?;
         }
 
         let (columns, roles): (Vec<_>, Vec<_>) = parts.columns.into_iter().unzip();
@@ -107,8 +111,7 @@ fn remove(node: &mut Value, keys: &[&str]) {
 
 struct Parts<'a> {
     calls: &'a Calls,
-    source: &'a HashSet<String>,
-    items: &'a [Value],
+    scope: Scope<'a>,
     is_by_all: bool,
     columns: Vec<(Value, Role)>,
     averages: Vec<(usize, usize)>,
@@ -117,33 +120,49 @@ struct Parts<'a> {
 impl Parts<'_> {
     fn require_plain(&self, select: &Value) -> Result<(), Obstacle> {
         let mut aliases = HashSet::new();
-        if !self.items.iter().filter_map(alias).all(|alias| aliases.insert(alias)) {
+        if !self.scope.items.iter().filter_map(alias).all(|alias| aliases.insert(alias)) {
             return Err("two of its columns have the same name".into());
         }
         let parts = ["select_list", "group_expressions", "having", "qualify"];
-        match parts.into_iter().flat_map(|part| tree::nodes(&select[part])).find(|node| {
-            matches!(text(&node["class"]), "STAR" | "POSITIONAL_REFERENCE") || self.calls.is_unnesting(node)
-        }) {
-            Some(_) => Err("it groups with `*`, `#` or `unnest` among its columns".into()),
-            None => Ok(()),
+        for node in parts.into_iter().flat_map(|part| tree::nodes(&select[part])) {
+            self.require_one_value(node)?;
+            self.scope.require_no_row(node)?;
         }
+        Ok(())
     }
 
-    /// The item that a bare `name` stands for, where that is not a column of the source.
-    fn aliased(&self, expression: &Value) -> Option<usize> {
-        let name =
-            tree::column_path(expression).into_iter().next().filter(|name| !self.source.contains(name))?;
-        self.items.iter().position(|item| alias(item).as_ref() == Some(&name))
+    fn require_one_value(&self, node: &Value) -> Result<(), Obstacle> {
+        if matches!(text(&node["class"]), "STAR" | "POSITIONAL_REFERENCE") || self.calls.is_unnesting(node) {
+            return Err("it groups with `*`, `#` or `unnest` among its columns".into());
+        }
+        Ok(())
+    }
+
+    /// `group by all` leaves the rows as they are when it finds neither an aggregate nor a column to group by.
+    fn require_groups(&self) -> Result<(), Obstacle> {
+        let is_key = |item: &Value| {
+            let names_column =
+                |node| tree::column_path(node).last().is_some_and(|name| self.scope.columns.contains(name));
+            tree::nodes(item).any(names_column)
+                && !tree::nodes(item).any(|node| matches!(text(&node["class"]), "SUBQUERY" | "LAMBDA"))
+        };
+        let aggregates =
+            self.scope.items.iter().flat_map(tree::nodes).any(|node| self.calls.is_aggregate(node));
+        if self.is_by_all && !aggregates && !self.columns.iter().any(|(item, _)| is_key(item)) {
+            return Err("its `group by all` may have no column to group by".into());
+        }
+        Ok(())
     }
 
     /// For each item that can be computed before the aggregates: its column of the totals.
     fn take_early_items(&mut self) -> Vec<Option<usize>> {
         let mut early: Vec<Option<usize>> = Vec::new();
-        for item in self.items {
+        for item in self.scope.items {
             let is_late = tree::nodes(item).any(|node| {
                 self.calls.is_aggregate(node)
                     || node["class"] == "WINDOW"
                     || self
+                        .scope
                         .aliased(node)
                         .is_some_and(|position| early.get(position).is_none_or(Option::is_none))
             });
@@ -163,7 +182,7 @@ impl Parts<'_> {
             .filter(|_| group["literal"]["kind"] == "INTEGER");
         let is_bare = tree::column_path(group).len() == 1;
         let item =
-            number.and_then(|number| number.checked_sub(1)).or(self.aliased(group).filter(|_| is_bare));
+            number.and_then(|number| number.checked_sub(1)).or(self.scope.aliased(group).filter(|_| is_bare));
         let position = match item {
             Some(item) => {
                 early.get(item).copied().flatten().ok_or("it groups by a column that it does not have")?
@@ -190,19 +209,44 @@ impl Parts<'_> {
         })
     }
 
+    fn redirect_modifier(&mut self, modifier: &mut Value) -> Result<(), Obstacle> {
+        let entries: Vec<&mut Value> = match text(&modifier["type"]) {
+            "ORDER_MODIFIER" => tree::list_mut(&mut modifier["orders"])
+                .iter_mut()
+                .map(|order| &mut order["expression"])
+                .collect(),
+            "DISTINCT_MODIFIER" => tree::children_mut(&mut modifier["distinct_on_targets"]),
+            _ => return self.redirect(modifier),
+        };
+        for entry in entries {
+            if !self.scope.picks_items(entry)? {
+                self.redirect(entry)?;
+            }
+        }
+        Ok(())
+    }
+
     /// Has a part of the query that comes after grouping read the columns of the totals.
     fn redirect(&mut self, node: &mut Value) -> Result<(), Obstacle> {
+        self.require_one_value(node)?;
+        self.scope.require_no_row(node)?;
+        // In `day.year()` the column is no node of its own, so it could not be redirected.
+        if list(&node["qualified_name"]["path"]).len() > 1
+            && !self.calls.is_aggregate(node)
+            && self.key_for(node)?.is_none()
+        {
+            return Err("it calls a function with a qualifier among its aggregates".into());
+        }
         let name = match text(&node["class"]) {
             "SUBQUERY" | "LAMBDA" => return Err("it has a subquery or a lambda among its aggregates".into()),
             _ if self.calls.is_aggregate(node) => self.take_aggregate(node)?,
-            // A bare name in `order by` means the item of that name, before any column.
-            "" if node["null_order"].is_string() && self.names_item(&node["expression"]) => return Ok(()),
             class
                 if !class.is_empty()
                     && let Some(position) = self.key_for(node)? =>
             {
                 grouping::column_name(position)
             }
+            "COLUMN_REF" => return self.scope.require_item(node),
             _ => return tree::children_mut(node).into_iter().try_for_each(|child| self.redirect(child)),
         };
         let alias = node["alias"].take();
@@ -211,18 +255,14 @@ impl Parts<'_> {
         Ok(())
     }
 
-    fn names_item(&self, expression: &Value) -> bool {
-        matches!(&tree::column_path(expression)[..], [name] if self.items.iter().any(|item| alias(item).as_ref() == Some(name)))
-    }
-
     /// The key that has the value of `expression`. Fails for a name that may mean either a column or an item.
     fn key_for(&self, expression: &Value) -> Result<Option<usize>, Obstacle> {
         let is_key = |role: &Role| matches!(role, Role::Key | Role::Dependent);
         let keys = || self.columns.iter().filter(|(_, role)| is_key(role)).map(|(key, _)| key);
         let path = tree::column_path(expression);
         if let [name, ..] = &path[..]
-            && self.source.contains(name)
-            && self.items.iter().any(|item| {
+            && self.scope.columns.contains(name)
+            && self.scope.items.iter().any(|item| {
                 alias(item).as_ref() == Some(name) && tree::column_path(item).last() != Some(name)
             })
             && (self.is_by_all
@@ -270,8 +310,4 @@ impl Parts<'_> {
         self.averages.push((sum, count));
         Ok(grouping::average_name(self.averages.len() - 1))
     }
-}
-
-fn alias(item: &Value) -> Option<String> {
-    Some(text(&item["alias"]).to_ascii_lowercase()).filter(|alias| !alias.is_empty())
 }

@@ -18,6 +18,9 @@ mod calls;
 mod ctes;
 mod grouping;
 mod layout;
+mod names;
+mod scope;
+mod size;
 mod split;
 mod tree;
 
@@ -51,7 +54,7 @@ pub struct Stage {
     /// The same, with each common table expression in the place of its name.
     flat: Value,
     pub reads: Tables,
-    /// What may give other rows on a second run over the same ones.
+    /// Why it cannot take added rows from any table, such as that a second run may give other rows.
     unsettled: Option<Obstacle>,
     /// Whether its outermost `select` gives totals, which add up over any parts of its rows.
     is_additive: bool,
@@ -85,6 +88,7 @@ impl Upkeep {
         if let Some(why) = outline.outside_influence() {
             return Err(why);
         }
+        names::require_no_generated(query)?;
         // Stored totals would forget it.
         if tokens(query).iter().any(|token| token.is("collate")) && may_group(query) {
             return Err("it groups with `collate`".into());
@@ -136,7 +140,11 @@ impl Upkeep {
 impl Stage {
     fn new(tree: Value, calls: &Calls, is_additive: bool) -> Result<Self, Obstacle> {
         let flat = ctes::inlined(&tree)?;
-        Ok(Self { reads: tree::tables(&flat), unsettled: calls.unsettled(&flat), tree, flat, is_additive })
+        let mut unsettled = calls.unsettled(&flat);
+        if unsettled.is_none() && ctes::has_dependent_with(&tree) {
+            unsettled = Some("it has a `with` in a subquery that may refer to the query around it".into());
+        }
+        Ok(Self { reads: tree::tables(&flat), unsettled, tree, flat, is_additive })
     }
 
     /// The query for all of its rows.

@@ -12,7 +12,14 @@ use super::tree::{self, text};
 use super::{Grouping, Obstacle, Stage, Tables, doubt};
 use crate::Session;
 
+/// Each one is described with all the `with` queries before it, so the cost grows with the square of their number.
+const MOST_GROUPINGS: usize = 64;
+
 pub fn split(session: &mut Session, calls: &Calls, query: &mut Value) -> Result<Vec<Grouping>, Obstacle> {
+    let grouped = tree::nodes(query).filter(|node| node["type"] == "SELECT_NODE" && calls.groups(node));
+    if grouped.count() > MOST_GROUPINGS {
+        return Err(format!("it groups more than {MOST_GROUPINGS} times"));
+    }
     let mut splitter = Splitter { session, calls, scope: Vec::new(), groupings: Vec::new() };
     splitter.query(query, true)?;
     Ok(splitter.groupings)

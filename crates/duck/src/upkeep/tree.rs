@@ -72,6 +72,19 @@ pub fn tables(node: &Value) -> Tables {
     nodes(node).filter_map(table).collect()
 }
 
+/// The tables, subqueries and table functions that a `from` clause joins.
+pub fn sources(from: &Value) -> Vec<&Value> {
+    let (mut found, mut pending) = (Vec::new(), vec![from]);
+    while let Some(source) = pending.pop() {
+        if source["type"] == "JOIN" {
+            pending.extend([&source["right"], &source["left"]]);
+        } else {
+            found.push(source);
+        }
+    }
+    found
+}
+
 /// A reference to `view`, to stand where `replaced` did and answer to its name.
 pub fn view_for(view: &str, replaced: &Value) -> Value {
     json!({

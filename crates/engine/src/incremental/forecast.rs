@@ -156,7 +156,7 @@ impl<'a> Forecast<'a> {
         let schemas: Vec<_> =
             inputs.iter().map(|bound| bound.version.as_ref().map(|version| &version.schema)).collect();
         let key = format!(
-            "outlook:{}",
+            "outlook-2:{}",
             digest::of_value(&(&query.text, grown, schemas, context.packages.version("duckdb")))
         );
         if let Some(outlook) = context.cache.get(&key) {

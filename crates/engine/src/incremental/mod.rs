@@ -8,10 +8,12 @@ mod refresh;
 
 use std::collections::BTreeMap;
 
+use tablemill_connect::mask;
 use tablemill_duck::Session;
 use tablemill_duck::upkeep::{Obstacle, Tables, Upkeep, may_keep_totals};
 use tablemill_model::continuity::Restart;
-use tablemill_model::{At, Fact, Kind, Query, Reason, Result, Step, Strategy, TableName};
+use tablemill_model::{At, Fact, Kind, Query, Reason, Result, Step, Strategy, TableName, locked};
+use tablemill_store::LogLine;
 
 use self::refresh::Refresh;
 use crate::context::Context;
@@ -26,30 +28,63 @@ pub(crate) fn execute(job: &Job, query: &Query, session: &mut Session) -> Result
     if obstacle_in(step).is_some() || job.inputs.iter().any(|bound| bound.version.is_none()) {
         return Ok(None);
     }
+    // Where the code changed or an input was rewritten, the run's own reasons say why the build is full.
     let growth = growth(context, job.reasons)?.ok();
     if growth.is_none() && (step.inputs.is_empty() || !may_keep_totals(session, &query.text)) {
         return Ok(None);
     }
-    let Ok(upkeep) = Upkeep::of(session, &query.text) else { return Ok(None) };
+    let log_full_build = |obstacle: &str| log(job, &format!("a full build, since {obstacle}"));
+    let upkeep = match Upkeep::of(session, &query.text) {
+        Ok(upkeep) => upkeep,
+        Err(obstacle) => {
+            if growth.is_some() {
+                log_full_build(&obstacle);
+            }
+            return Ok(None);
+        }
+    };
     let limit = session.limit().clone();
-    if let Some(growth) = growth.filter(|growth| upkeep.allows(&named(step, growth.keys())).is_ok()) {
-        match Refresh::new(job, &upkeep, session).with_added(&growth) {
-            Ok(None) => {}
+    if let Some(growth) = growth {
+        let outcome = match upkeep.allows(&named(step, growth.keys())) {
+            Ok(()) => Refresh::new(job, &upkeep, session).with_added(&growth),
+            Err(obstacle) => Ok(Err(obstacle)),
+        };
+        match outcome {
+            Ok(Ok(yielded)) => return Ok(Some(yielded)),
+            Ok(Err(obstacle)) => log_full_build(&obstacle),
+            // The fault is probably in the rows, so building totals from all of them would only fail again.
             Err(error) if error.kind == Kind::Step => {
                 limit.check()?;
                 context.print(
                     step.name(),
                     &format!("running in full, since the added rows alone failed: {error}"),
                 );
+                return Ok(None);
             }
-            outcome => return outcome,
+            Err(error) => return Err(error),
         }
     }
     let keeps_totals = upkeep.groupings.iter().any(|grouping| !grouping.is_the_result())
         && step.inputs.iter().any(|input| upkeep.allows(&named(step, [&input.table])).is_ok());
-    match keeps_totals.then(|| Refresh::new(job, &upkeep, session).in_full()).transpose() {
-        Err(error) if error.kind == Kind::Step => limit.check().map(|()| None),
-        outcome => outcome,
+    if !keeps_totals {
+        return Ok(None);
+    }
+    match Refresh::new(job, &upkeep, session).in_full() {
+        // The query as written may still succeed, since DuckDB skips the columns and groups that it does not need.
+        Err(error) if error.kind == Kind::Step => {
+            limit.check()?;
+            log(job, &format!("running the query as written, since its totals could not be kept: {error}"));
+            Ok(None)
+        }
+        outcome => outcome.map(Some),
+    }
+}
+
+/// Adds a line to the step's log, without showing it on the terminal.
+fn log(job: &Job, text: &str) {
+    if let Some(log) = locked(&job.context().log).as_mut() {
+        // A log that cannot be written is no reason to fail the step.
+        let _ = log.add(&LogLine { step: job.builder.step.name().clone(), text: mask::text(text) });
     }
 }
 
@@ -76,7 +111,8 @@ fn growth(context: &Context, reasons: &[Reason]) -> Result<Result<Growth, Obstac
         match reason {
             Reason::Changed { fact: Fact::Input(table), from: Some(from), to: Some(to) } => {
                 match context.rows_kept(from, to)? {
-                    Some(rows) => growth.insert(table.clone(), rows),
+                    Some(rows) if have_same_columns(context, from, to)? => growth.insert(table.clone(), rows),
+                    Some(_) => return Ok(Err(format!("`{table}` has other columns or types"))),
                     None => return Ok(Err(Restart::Rewritten(table.clone()).to_string())),
                 };
             }
@@ -85,6 +121,13 @@ fn growth(context: &Context, reasons: &[Reason]) -> Result<Result<Growth, Obstac
         }
     }
     Ok(Ok(growth))
+}
+
+/// A query may make something else of the earlier rows once their columns have wider types.
+fn have_same_columns(context: &Context, earlier: &str, later: &str) -> Result<bool> {
+    let earlier = context.store.version_record(earlier)?.map(|version| version.contents.schema);
+    let later = context.store.version_record(later)?.map(|version| version.contents.schema);
+    Ok(earlier == later)
 }
 
 /// What the step's query calls `tables`.

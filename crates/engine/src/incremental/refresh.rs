@@ -1,7 +1,7 @@
 //! Runs the stages of a query in turn, each over what the earlier ones left.
 
 use tablemill_duck::Session;
-use tablemill_duck::upkeep::{Grouping, Tables, Upkeep, added_view, earlier_view};
+use tablemill_duck::upkeep::{Grouping, Obstacle, Tables, Upkeep, added_view, earlier_view};
 use tablemill_model::recipe::Totals;
 use tablemill_model::sql_text::identifier;
 use tablemill_model::{Contents, Error, Result, TableName, Version, VersionId};
@@ -37,10 +37,10 @@ impl<'a> Refresh<'a> {
         Ok(Yielded { outputs: vec![Some((contents, None))], totals: self.totals, ..Yielded::default() })
     }
 
-    /// Builds the table from its last version and added rows. Gives nothing if that version lacks its totals.
-    pub fn with_added(mut self, growth: &Growth) -> Result<Option<Yielded>> {
+    /// Builds the table from its last version and added rows.
+    pub fn with_added(mut self, growth: &Growth) -> Result<Result<Yielded, Obstacle>> {
         let (Some(base), Some(previous)) = (self.job.base, self.job.builder.previous()) else {
-            return Ok(None);
+            return Ok(Err("it has no earlier version to add to".into()));
         };
         let kept = |grouping: &Grouping| match previous.recipe.totals.get(&grouping.signature) {
             _ if grouping.is_the_result() => Ok(Some(base.clone())),
@@ -48,7 +48,7 @@ impl<'a> Refresh<'a> {
             None => Ok(None),
         };
         let Some(kept) = self.upkeep.groupings.iter().map(kept).collect::<Result<Option<Vec<_>>>>()? else {
-            return Ok(None);
+            return Ok(Err("its last build kept no totals to add to".into()));
         };
         self.define_growth(growth)?;
         let inputs = self.grown.clone();
@@ -65,9 +65,9 @@ impl<'a> Refresh<'a> {
         let output = match self.extended_result(base)? {
             Some(contents) => (contents, Some(base.id.clone())),
             None if self.upkeep.result.reads.is_disjoint(&inputs) => (self.whole_result()?, None),
-            None => return Ok(None),
+            None => return Ok(Err("its added rows are stored in other types than its earlier ones".into())),
         };
-        Ok(Some(Yielded {
+        Ok(Ok(Yielded {
             outputs: vec![Some(output)],
             totals: self.totals,
             is_maintained: true,
