@@ -39,6 +39,13 @@ fn main(py: Python<'_>, arguments: Vec<std::ffi::OsString>, python: HostTuple) -
     Ok(code)
 }
 
+/// The work of a process that a server starts for its callers' queries.
+#[pyfunction]
+fn answer_queries(py: Python<'_>) -> PyResult<()> {
+    py.detach(tablemill_engine::answer_queries)
+        .map_err(|error| pyo3::exceptions::PyRuntimeError::new_err(error.to_string()))
+}
+
 /// Runs `work` on a thread of its own, while this one lets Python handle signals. One that raises
 /// cancels the work, and is given back with the outcome. `overdue` is called if the work then lingers.
 fn interruptible<T: Send>(
@@ -85,6 +92,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     }
     module.add("VERSION", env!("CARGO_PKG_VERSION"))?;
     module.add_function(wrap_pyfunction!(main, module)?)?;
+    module.add_function(wrap_pyfunction!(answer_queries, module)?)?;
     module.add_function(wrap_pyfunction!(library::form_of, module)?)?;
     module.add_function(wrap_pyfunction!(library::spark_tables, module)?)?;
     module.add_function(wrap_pyfunction!(library::rewrite_spark_sql, module)?)?;

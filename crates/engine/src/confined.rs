@@ -1,8 +1,13 @@
 //! Queries from callers who may read the published tables, and nothing else.
 
+mod answer;
+mod process;
+
 use std::time::Duration;
 
-use serde::Serialize;
+pub use answer::answer_queries;
+pub use process::{ConfinedQuery, QueryProcesses};
+use serde::{Deserialize, Serialize};
 use tablemill_connect::mask;
 use tablemill_duck::relation::path_literal;
 use tablemill_duck::{Cells, Session};
@@ -18,8 +23,10 @@ use crate::query::wrong_call;
 use crate::spreadsheet::push_row;
 
 const CSV_BYTES: usize = 200_000_000;
+const CSV_PIECE_BYTES: usize = 1_000_000;
+const NO_LIMITS: &str = "`tablemill sql` has no limits";
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct QueryLimits {
     pub time: Duration,
     pub memory: u64,
@@ -30,7 +37,7 @@ pub struct QueryLimits {
     pub bytes: usize,
 }
 
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct QueryResult {
     pub commit: Option<String>,
     pub columns: Vec<ColumnDetail>,
@@ -41,7 +48,7 @@ pub struct QueryResult {
 }
 
 impl QueryResult {
-    /// As many of the query's rows as `limits` allow.
+    /// As many of the query's rows as `limits` allow. Secrets are masked.
     pub(crate) fn read(
         session: &mut Session,
         sql: &str,
@@ -55,13 +62,13 @@ impl QueryResult {
             &described,
             Cells::Plain,
             |batch| {
-                for row in batch.owned_rows() {
-                    bytes += row.iter().flatten().map(String::len).sum::<usize>();
+                for row in 0..batch.rows {
+                    bytes += batch.row(row).flatten().map(str::len).sum::<usize>();
                     result.truncated = result.rows.len() == limits.rows || bytes > limits.bytes;
                     if result.truncated {
                         return Err(Error::interrupted());
                     }
-                    result.rows.push(row);
+                    result.rows.push(batch.row(row).map(|cell| cell.map(mask::text)).collect());
                 }
                 Ok(())
             },
@@ -79,12 +86,15 @@ fn unspelled(columns: &[ColumnDetail]) -> Vec<(String, String)> {
 }
 
 impl Workspace {
-    pub fn confined_query(self, sql: &str, at: Option<&str>, limits: QueryLimits) -> Result<QueryResult> {
+    fn confined_query(self, sql: &str, at: Option<&str>, limits: QueryLimits) -> Result<QueryResult> {
         let sql = without_terminator(sql);
         self.limited(at, limits, |context, snapshot| {
             let mut session = confined_session(context, snapshot, sql, limits)?;
-            let columns =
-                session.describe(sql)?.into_iter().map(|(name, kind)| ColumnDetail { name, kind }).collect();
+            let column = |(name, kind): (String, String)| ColumnDetail {
+                name: mask::text(&name),
+                kind: mask::text(&kind),
+            };
+            let columns = session.describe(sql)?.into_iter().map(column).collect();
             Ok(QueryResult {
                 commit: snapshot.commit.clone(),
                 ..QueryResult::read(&mut session, sql, columns, limits)?
@@ -92,29 +102,35 @@ impl Workspace {
         })
     }
 
-    /// All rows of a query, for a spreadsheet. Secrets are masked.
-    pub fn confined_csv(self, sql: &str, at: Option<&str>, limits: QueryLimits) -> Result<String> {
+    /// Gives `send` all rows of a query in pieces, for a spreadsheet. Secrets are masked.
+    fn confined_csv(
+        self,
+        sql: &str,
+        at: Option<&str>,
+        limits: QueryLimits,
+        mut send: impl FnMut(String) -> Result<()>,
+    ) -> Result<()> {
         let sql = without_terminator(sql);
         self.limited(at, limits, |context, snapshot| {
             let mut session = confined_session(context, snapshot, sql, limits)?;
-            let (described, mut csv) = (session.describe(sql)?, String::new());
-            push_row(&mut csv, described.iter().map(|(name, _)| Some(mask::text(name))));
+            let (described, mut piece, mut sent) = (session.describe(sql)?, String::new(), 0);
+            push_row(&mut piece, described.iter().map(|(name, _)| Some(mask::text(name))));
             session.each_text(sql, &described, Cells::Plain, |batch| {
-                (0..batch.rows)
-                    .for_each(|row| push_row(&mut csv, batch.row(row).map(|cell| cell.map(mask::text))));
-                match csv.len() > CSV_BYTES {
-                    true => {
-                        Err(Error::usage(format!("the result is larger than {} MB", CSV_BYTES / 1_000_000))
-                            .hint("`tablemill sql --format csv` has no limits"))
+                for row in 0..batch.rows {
+                    let bytes: usize = batch.row(row).flatten().map(str::len).sum();
+                    if sent + piece.len() + bytes > CSV_BYTES {
+                        let message = format!("the result is larger than {} MB", CSV_BYTES / 1_000_000);
+                        return Err(Error::usage(message).hint("`tablemill sql --format csv` has no limits"));
                     }
-                    false => Ok(()),
+                    push_row(&mut piece, batch.row(row).map(|cell| cell.map(mask::text)));
+                    if piece.len() >= CSV_PIECE_BYTES {
+                        sent += piece.len();
+                        send(std::mem::take(&mut piece))?;
+                    }
                 }
+                Ok(())
             })?;
-            // Without this mark, Excel reads the file in the machine's old encoding.
-            if !csv.is_ascii() {
-                csv.insert(0, '\u{feff}');
-            }
-            Ok(csv)
+            send(piece)
         })
     }
 
@@ -129,7 +145,7 @@ impl Workspace {
         let _reading = self.store.lock_for_reading()?;
         read(&Context::for_reading(&self)?, &self.snapshot(at)?).map_err(|error| match self.limit.check() {
             Err(late) if late.kind == Kind::Step => {
-                Error::usage(format!("the query {}", late.message)).hint("`tablemill sql` has no limits")
+                Error::usage(format!("the query {}", late.message)).hint(NO_LIMITS)
             }
             _ => wrong_call(error),
         })

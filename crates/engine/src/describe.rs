@@ -31,7 +31,7 @@ pub struct ListedTable {
     pub warnings: Vec<Error>,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, serde::Deserialize)]
 pub struct ColumnDetail {
     pub name: String,
     #[serde(rename = "type")]

@@ -51,7 +51,7 @@ mod workspace;
 mod write;
 
 pub use browse::Order;
-pub use confined::{QueryLimits, QueryResult};
+pub use confined::{ConfinedQuery, QueryLimits, QueryProcesses, QueryResult, answer_queries};
 pub use describe::{ListedTable, RunDetail, RunSummary, TableDetail, TableSummary};
 pub use diff::{NamedDiff, TableDiff};
 pub use history::Restored;

@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 
 use axum::body::Bytes;
-use axum::extract::{Query, RawPathParams, Request, State};
+use axum::extract::{ConnectInfo, Query, RawPathParams, Request, State};
 use axum::http::{HeaderValue, Method, StatusCode, Uri, header};
 use axum::middleware::{Next, from_fn_with_state};
 use axum::response::sse::{Event, KeepAlive, Sse};
@@ -14,14 +14,11 @@ use axum::{Json, Router};
 use futures_util::StreamExt;
 use serde_json::{Map, Value, json};
 use tablemill_model::{Error, Kind, Result};
-use tokio::sync::Semaphore;
 use tokio::sync::broadcast::error::RecvError;
 
+use crate::connections::{Bounded, Connection, Phase};
 use crate::operations::{self, Operation, Reply, failure};
 use crate::{Service, access, openapi, page};
-
-/// Each query has its own limit on memory, so only a few run at once.
-static QUERIES: Semaphore = Semaphore::const_new(4);
 
 /// Whatever an answer of the API holds, such as a script in a plot, no browser acts on it.
 const INERT: &str = "sandbox; default-src 'none'; frame-ancestors 'none'";
@@ -39,12 +36,15 @@ pub(crate) async fn serve(
     for operation in operations::ALL.iter() {
         let method = MethodFilter::try_from(operation.method.clone()).map_err(Error::internal)?;
         let handler = move |State(service): State<Arc<Service>>,
+                            ConnectInfo(connection): ConnectInfo<Connection>,
                             path: RawPathParams,
                             query: Pairs,
                             body: Bytes| async move {
-            let _turn = if operation.is_query { QUERIES.acquire().await.ok() } else { None };
+            connection.enter(Phase::Waiting);
             let outcome = async { operation.call(service, arguments(operation, &path, query, &body)?).await };
-            match outcome.await {
+            let outcome = outcome.await;
+            connection.enter(Phase::Answered);
+            match outcome {
                 Ok(Reply::Json(answer)) => Json(answer).into_response(),
                 Ok(Reply::File { media, bytes }) => {
                     ([(header::CONTENT_TYPE, media), (header::CONTENT_DISPOSITION, "attachment")], bytes)
@@ -58,7 +58,8 @@ pub(crate) async fn serve(
     let router =
         router.fallback(other).layer(from_fn_with_state(Arc::new(tokens), guard)).with_state(service);
     listener.set_nonblocking(true)?;
-    Ok(axum::serve(tokio::net::TcpListener::from_std(listener)?, router).await?)
+    let listener = Bounded::new(tokio::net::TcpListener::from_std(listener)?);
+    Ok(axum::serve(listener, router.into_make_service_with_connect_info::<Connection>()).await?)
 }
 
 async fn other(State(service): State<Arc<Service>>, method: Method, uri: Uri) -> Response {
@@ -127,7 +128,11 @@ fn arguments(
     Ok(arguments)
 }
 
-async fn events(State(service): State<Arc<Service>>) -> impl IntoResponse {
+async fn events(
+    State(service): State<Arc<Service>>,
+    ConnectInfo(connection): ConnectInfo<Connection>,
+) -> impl IntoResponse {
+    connection.enter(Phase::Streaming);
     let live = futures_util::stream::unfold(service.events.listen(), async |mut listener| {
         match listener.recv().await {
             Ok(event) => Some((event, listener)),

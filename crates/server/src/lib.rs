@@ -10,6 +10,7 @@
 
 mod access;
 mod answers;
+mod connections;
 mod edit;
 mod events;
 mod http;
@@ -27,7 +28,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde::Serialize;
-use tablemill_engine::{Host, Overrides, QueryLimits, Reporter, STACK_BYTES, Workspace, replace_file};
+use tablemill_engine::{
+    Host, Overrides, QueryLimits, QueryProcesses, Reporter, STACK_BYTES, Workspace, replace_file,
+};
 use tablemill_model::{Error, Limit, Result};
 
 use crate::events::Events;
@@ -75,6 +78,7 @@ struct Service {
     runner: Runner,
     events: Arc<Events>,
     queries: QueryLimits,
+    query_processes: QueryProcesses,
     /// Whether triggers are being answered, as opposed to requests alone.
     is_serving: bool,
 }
@@ -131,7 +135,9 @@ pub fn assist(site: Site, queries: QueryLimits, limit: &Limit) -> Result<()> {
 impl Service {
     fn new(site: Site, runner: Runner, queries: QueryLimits, is_serving: bool) -> Arc<Self> {
         let events = Arc::new(Events::new(site.reporter.clone()));
-        Arc::new(Self { site, runner, events, queries, is_serving })
+        let query_processes =
+            QueryProcesses::new(site.folder.clone(), site.overrides.clone(), site.host.clone());
+        Arc::new(Self { site, runner, events, queries, query_processes, is_serving })
     }
 
     /// Runs `front` on this thread and the runner on another, until `front` ends or `limit` is cancelled.

@@ -15,7 +15,7 @@ const R_START: &str = r#"export TMPDIR="$TABLEMILL_TEMP"; exec "$@""#;
 
 /// Calls a module's `main`. It takes over our `sys.path` before any import, so that no project file can
 /// shadow what it needs.
-pub(super) fn python(program: &Path, search_path: &[PathBuf], module: &str) -> Command {
+pub(crate) fn python(program: &Path, search_path: &[PathBuf], module: &str) -> Command {
     let start = format!("import sys; sys.path[:] = sys.argv[1:]; from {module} import main; main()");
     let mut command = Command::new(program);
     command.args(["-u", "-c", &start]).args(search_path);

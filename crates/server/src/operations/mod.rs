@@ -17,8 +17,12 @@ use tablemill_engine::connect::mask;
 use tablemill_engine::{Event, Reporter, Workspace, guarded};
 use tablemill_model::options::Settings;
 use tablemill_model::{Error, Kind, Limit, Location, Result};
+use tokio::sync::Semaphore;
 
 use crate::Service;
+
+/// Each query has its own limit on memory, so only a few run at once.
+static QUERIES: Semaphore = Semaphore::const_new(4);
 
 pub static ALL: LazyLock<Vec<Operation>> = LazyLock::new(|| {
     [reading::all(), tables::all(), steps::all(), running::all(), authoring::all()]
@@ -170,6 +174,7 @@ impl Operation {
         Settings::new(&arguments, &known, &|_| Location::default())
             .map(drop)
             .map_err(|error| Error::new(Kind::Usage, &error.message).or_hint(error.hint.clone()))?;
+        let _turn = if self.is_query { QUERIES.acquire().await.ok() } else { None };
         let guard = CancelOnDrop(Limit::default());
         let limit = guard.0.clone();
         let work = move || {

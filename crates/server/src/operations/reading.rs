@@ -4,7 +4,7 @@ use axum::http::Method;
 use rmcp::schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tablemill_engine::{QueryLimits, QueryResult, TableDetail};
+use tablemill_engine::{ConfinedQuery, QueryLimits, QueryResult, TableDetail};
 use tablemill_model::{Error, Result, TableName};
 use tablemill_store::MAIN;
 
@@ -154,7 +154,8 @@ struct Query {
 fn query(call: &Call, Query { sql, at, rows }: Query) -> Result<QueryResult> {
     let limits = call.service.queries;
     let rows = rows.unwrap_or(DEFAULT_ROWS).min(limits.rows);
-    call.open()?.confined_query(&sql, at.as_deref(), QueryLimits { rows, ..limits })
+    let query = ConfinedQuery { sql, at, limits: QueryLimits { rows, ..limits } };
+    call.service.query_processes.rows(query, &call.limit)
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -167,6 +168,7 @@ struct Export {
 }
 
 fn export(call: &Call, Export { sql, at }: Export) -> Result<Reply> {
-    let csv = call.open()?.confined_csv(&sql, at.as_deref(), call.service.queries)?;
+    let query = ConfinedQuery { sql, at, limits: call.service.queries };
+    let csv = call.service.query_processes.csv(query, &call.limit)?;
     Ok(Reply::File { media: "text/csv; charset=utf-8", bytes: csv.into() })
 }
