@@ -15,6 +15,7 @@ from pyspark.sql.connect.client.retries import DefaultPolicy
 from pyspark.sql.connect.session import SparkSession
 
 from tablemill._errors import refusal
+from tablemill._spark import pandas
 from tablemill._spark.frames import exact_path
 from tablemill._worker import modules
 
@@ -23,6 +24,7 @@ _PROBE_FILES = 8
 _proven: list[Path] = []
 _release = SparkSession.stop
 SparkSession.stop = lambda self: None
+pandas.adapt_connect()
 
 
 def start(settings: dict[str, Any], folder: Path | None) -> Any:

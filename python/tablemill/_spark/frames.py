@@ -43,12 +43,16 @@ def write(frame: Any, folder: Path) -> dict[str, Any]:
     from pyspark.sql import functions, types
 
     fields = frame.schema.fields
+    if not fields:
+        if not frame.isEmpty():
+            raise refusal("the frame has rows, and no columns", "give it at least one column")
+        return {"files": [], "types": {}}
     # Parquet has no type for a column of nothing but nulls that Spark will write.
     voids = [field.name for field in fields if isinstance(field.dataType, types.NullType)]
     frame = (
         frame.withColumns({name: functions.lit(None).cast("string") for name in voids}) if voids else frame
     )
-    intervals = {
+    reported = dict.fromkeys(voids, "null") | {
         field.name: type_of(field.name, field.dataType)
         for field in fields
         if "interval" in field.dataType.simpleString()
@@ -56,9 +60,9 @@ def write(frame: Any, folder: Path) -> dict[str, Any]:
     if store := session.SETTINGS.get("store"):
         frame.write.parquet(f"{store}/tmp-tablemill/{folder.parent.name}/{folder.name}")
         # The engine looks there for a folder that is not here.
-        return {"files": [str(folder)], "types": intervals}
+        return {"files": [str(folder)], "types": reported}
     frame.write.parquet(f"file:{folder}")
-    return {"files": sorted(str(path) for path in folder.glob("*.parquet")), "types": intervals}
+    return {"files": sorted(str(path) for path in folder.glob("*.parquet")), "types": reported}
 
 
 def type_of(column: str, kind: Any) -> Any:

@@ -15,10 +15,12 @@ from pyspark.sql import SparkSession
 
 from tablemill import _core
 from tablemill._errors import refusal
+from tablemill._spark import pandas
 from tablemill._worker import modules
 
 _lease: _core.Lease | None = None
 _root: Any = None
+pandas.adapt_classic()
 
 
 def start(settings: dict[str, Any], folder: Path | None) -> Any:

@@ -22,6 +22,10 @@ pub(super) fn spark_settings(context: &Context, serial: u64) -> Result<Value> {
         ("spark.sql.parquet.outputTimestampType", "TIMESTAMP_MICROS"),
         ("spark.sql.parquet.datetimeRebaseModeInRead", "CORRECTED"),
         ("spark.sql.parquet.datetimeRebaseModeInWrite", "CORRECTED"),
+        // A pandas function would otherwise get whole numbers beside a null as floats, which round.
+        ("spark.sql.execution.pythonUDF.pandas.preferIntExtensionDtype", "true"),
+        ("spark.sql.execution.pandas.convertToArrowArraySafely", "true"),
+        ("spark.sql.execution.arrow.pyspark.enabled", "true"),
     ];
     let mut conf: BTreeMap<String, String> =
         exact.map(|(key, value)| (key.to_owned(), value.to_owned())).into();
