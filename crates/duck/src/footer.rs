@@ -1,5 +1,7 @@
 //! Parquet files that others wrote: what their footers say, and bringing them into stored form.
 
+mod times;
+
 use std::path::Path;
 
 use arrow_schema::{DataType, Field, TimeUnit};
@@ -7,6 +9,7 @@ use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use parquet::basic::{ConvertedType, Type as Physical};
 use parquet::schema::types::ColumnDescPtr;
 use tablemill_model::{Column, Error, Result, Schema, Type, Unit};
+pub use times::{Counts, TimeRange, time_ranges};
 
 use crate::convert::each_leaf;
 use crate::relation::{scan, select_list};

@@ -85,6 +85,8 @@ class Writer:
         self._waiting_rows = self._waiting_bytes = 0
 
     def add(self, table: pa.Table) -> None:
+        if table.num_columns == 0:
+            return
         table = self._prepared(table)
         if self._file is None or not self._file.schema.equals(table.schema):
             self.close()
@@ -144,12 +146,33 @@ class Writer:
                 self._ordered.update([field.name] if field.type.ordered else [])
                 continue
             self._open_ended.update([field.name] if column.null_count < len(column) else [])
-            # The writer would drop a time of day without a word; a cast refuses to.
-            if pa.types.is_date64(field.type):
-                table = table.set_column(position, field.name, column.cast(pa.date32()))
-            elif pa.types.is_dictionary(field.type):
-                table = table.set_column(position, field.name, column.cast(field.type.value_type))
+            if (plain := _plain_type(field.type)) != field.type:
+                table = table.set_column(position, field.name, _cast(field.name, column, plain))
         return table
+
+
+def _plain_type(kind: pa.DataType) -> pa.DataType:
+    """Without `date64`, whose time of day the writer would drop without a word, and without dictionaries."""
+    if pa.types.is_date64(kind):
+        return pa.date32()
+    if pa.types.is_dictionary(kind):
+        return _plain_type(kind.value_type)
+    if "date64" not in str(kind):
+        return kind
+    if pa.types.is_struct(kind):
+        return pa.struct([field.with_type(_plain_type(field.type)) for field in kind])
+    if pa.types.is_map(kind):
+        return pa.map_(_plain_type(kind.key_type), _plain_type(kind.item_type))
+    return pa.large_list(_plain_type(kind.value_type)) if pa.types.is_nested(kind) else kind
+
+
+def _cast(name: str, column: pa.ChunkedArray, kind: pa.DataType) -> pa.ChunkedArray:
+    try:
+        return column.cast(kind)
+    except pa.ArrowInvalid as error:
+        raise refusal(
+            f"column `{name}` cannot be stored as {kind}: {error}", "cast it to a timestamp"
+        ) from None
 
 
 def is_text(kind: pa.DataType) -> bool:

@@ -3,24 +3,17 @@
 A column has its usual NumPy type wherever that holds its values, and a nullable or Arrow type elsewhere.
 """
 
-import datetime
-import decimal
-import numbers
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from tablemill._errors import refusal
-from tablemill._frames import Handed, arrow, categories_of, class_name
+from tablemill._frames import Handed, arrow, categories_of, cells
 
-_MISSING = {type(None), type(pd.NA), type(pd.NaT)}
 _FIRST_DAY, _LAST_DAY = -719_162, 2_932_896
-# Objects of one family convert to one type without loss; the first that fits counts.
-_FAMILIES = (bool | np.bool_, numbers.Real, str, datetime.datetime, list | tuple | np.ndarray, dict)
 
 
 def read(handed: Handed) -> pd.DataFrame:
@@ -74,9 +67,38 @@ def to_arrow(frame: pd.DataFrame, known: Mapping[str, pa.DataType]) -> pa.Table:
             'flatten them: `frame.columns = frame.columns.map("_".join)`',
         )
     named = [*_index_columns(frame), *((str(name), values) for name, values in frame.items())]
+    if len(frame) > 0 and not named:
+        raise refusal("the frame has rows, and no columns", "give it at least one column")
+    # `pd.DataFrame({"id": []})` has floats only because a column must have some type.
+    if len(frame) == 0 and all(values.dtype == "float64" for _, values in named):
+        named = [(name, values.astype(object)) for name, values in named]
     return pa.Table.from_arrays(
         [_column(name, values, known.get(name)) for name, values in named], [name for name, _ in named]
     )
+
+
+def untyped_columns(frame: pd.DataFrame) -> list[str]:
+    """The columns of an empty frame whose type says nothing of the values that they would hold."""
+    if len(frame) > 0:
+        return []
+    all_floats = all(dtype == "float64" for dtype in frame.dtypes)
+    return [str(name) for name, values in frame.items() if all_floats or values.dtype == "object"]
+
+
+def lost_label(frame: pd.DataFrame, rows: int) -> Any:
+    """A label of an index that is dropped as row numbers, although it is no position among so many rows."""
+    for position, name in enumerate(frame.index.names):
+        labels = frame.index.get_level_values(position)
+        if name is not None or len(labels) == 0 or not pd.api.types.is_integer_dtype(labels):
+            continue
+        strays = [end for end in (labels.min(), labels.max()) if pd.notna(end) and not 0 <= end < rows]
+        if strays and not any(_has_labels(values, labels) for _, values in frame.items()):
+            return strays[0]
+    return None
+
+
+def _has_labels(values: "pd.Series[Any]", labels: "pd.Index[Any]") -> bool:
+    return pd.api.types.is_integer_dtype(values) and pd.Index(values).equals(labels)
 
 
 def _index_columns(frame: pd.DataFrame) -> list[tuple[str, Any]]:
@@ -98,76 +120,16 @@ def _index_columns(frame: pd.DataFrame) -> list[tuple[str, Any]]:
 
 def _column(name: str, values: "pd.Series[Any]", known: pa.DataType | None) -> Any:
     try:
-        return (
-            _objects(name, values.to_numpy(), known)
-            if values.dtype == object
-            else pa.array(values, from_pandas=True)
-        )
-    except (pa.ArrowException, OverflowError, TypeError, ValueError) as error:
+        if values.dtype == object:
+            return cells.to_array(name, values.to_numpy(), known)
+        if isinstance(values.dtype, pd.CategoricalDtype) and values.cat.categories.dtype == object:
+            levels = cells.to_array(name, values.cat.categories.to_numpy(), None)
+            codes = values.cat.codes.to_numpy()
+            indices = pa.array(codes, mask=codes < 0)
+            if not arrow.is_text(levels.type):
+                return levels.take(indices)
+            return pa.DictionaryArray.from_arrays(indices, levels, ordered=bool(values.cat.ordered))
+        return pa.array(values, from_pandas=True)
+    except (pa.ArrowException, OverflowError, RecursionError, TypeError, ValueError) as error:
         message = f"column `{name}` cannot be stored: {error}"
         raise refusal(message, "give it one type, for example with `.astype(str)`") from None
-
-
-def _objects(name: str, values: Any, known: pa.DataType | None) -> Any:
-    if pd.api.types.infer_dtype(values, skipna=True) == "string":
-        return pa.array(values, pa.string(), from_pandas=True)
-    kinds = set(map(type, values)) - _MISSING
-    if len(kinds) > 1:
-        values = np.where(pd.isna(values), None, values)
-        kinds = set(map(type, values)) - _MISSING
-    families = {_family(kind) for kind in kinds}
-    if families == {numbers.Real, decimal.Decimal} and all(
-        issubclass(kind, int | decimal.Decimal) for kind in kinds
-    ):
-        families = {decimal.Decimal}
-    if len(families) > 1:
-        examples = {_family(type(value)): value for value in values if type(value) in kinds}.values()
-        shown = " and ".join(f"{value!r} ({class_name(type(value))})" for value in examples)
-        raise refusal(
-            f"column `{name}` mixes types: {shown}", "give it one type, for example with `.astype(str)`"
-        )
-    if families == {datetime.datetime}:
-        return _timestamps(name, values)
-    if families == {decimal.Decimal}:
-        return _decimals(values, known)
-    if kinds == {datetime.time} and any(getattr(value, "tzinfo", None) for value in values):
-        raise refusal(f"column `{name}` holds times of day with a zone", "make them timestamps, or text")
-    try:
-        array = pa.array(values, from_pandas=True)
-    except OverflowError:
-        if kinds != {int}:
-            raise
-        return _decimals(values, None)
-    return pa.nulls(len(array), known) if array.type == pa.null() and known is not None else array
-
-
-def _family(kind: type) -> Any:
-    return next((family for family in _FAMILIES if issubclass(kind, family)), kind)
-
-
-def _timestamps(name: str, values: Any) -> Any:
-    present = values[~pd.isna(values)]
-    if len(examples := {value.tzinfo is None: value for value in present}) > 1:
-        shown = " and ".join(str(value) for value in examples.values())
-        raise refusal(
-            f"column `{name}` mixes times with and without a zone: {shown}", "give all of them a zone"
-        )
-    has_nanos = any(getattr(value, "nanosecond", 0) for value in present)
-    zone = pa.scalar(present[0]).type.tz
-    return pa.array(values, pa.timestamp("ns" if has_nanos else "us", zone), from_pandas=True)
-
-
-def _decimals(values: Any, known: pa.DataType | None) -> Any:
-    """In the input's type if they fit it. Otherwise with all 38 digits, so that the next batch fits too."""
-    if known is not None and pa.types.is_decimal(known):
-        try:
-            return pa.array(values, known, from_pandas=True)
-        except pa.ArrowInvalid:
-            pass
-    exponents = (
-        value.as_tuple().exponent
-        for value in values
-        if isinstance(value, decimal.Decimal) and value.is_finite()
-    )
-    scale = max((-int(exponent) for exponent in exponents), default=0)
-    return pa.array(values, pa.decimal128(38, max(scale, 0)), from_pandas=True)

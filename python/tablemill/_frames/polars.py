@@ -28,6 +28,8 @@ def _scan_file(path: str, wanted: dict[str, pl.DataType]) -> pl.LazyFrame:
 def write(frame: pl.DataFrame | pl.LazyFrame, folder: Path) -> dict[str, Any]:
     path = folder / "0.parquet"
     lazy = storable(frame.lazy())
+    if not lazy.collect_schema():
+        return {"files": [], "types": {}}
     lazy.sink_parquet(path, compression="snappy")
     enums = {name: kind for name, kind in lazy.collect_schema().items() if isinstance(kind, pl.Enum)}
     types = {name: category(kind.categories.to_list(), ordered=True) for name, kind in enums.items()}

@@ -83,6 +83,9 @@ class Sink:
         self._writer: Any = None
         self._from_spark: list[Written] = []
         self._was_unchanged = False
+        self._pandas_rows = 0
+        self._untyped: set[str] = set()
+        self._warnings: list[dict[str, str]] = []
 
     def write(self, value: Any) -> Written:
         """Writes the whole output."""
@@ -131,7 +134,9 @@ class Sink:
         if not pieces and (ending is UNCHANGED or self._was_unchanged):
             return {"shape": None}
         files = [file for piece in pieces for file in piece["files"]]
-        return {"shape": "table", "files": files, "types": pieces[0]["types"] if pieces else {}}
+        # The type `null` tells the engine to keep the table's own, if no batch has rows.
+        types = dict.fromkeys(self._untyped, "null") | (pieces[0]["types"] if pieces else {})
+        return {"shape": "table", "files": files, "types": types, "warnings": self._warnings}
 
     def _tables(self, batch: Any, kind: str) -> Iterable[Any]:
         import pyarrow as pa
@@ -148,6 +153,8 @@ class Sink:
                 for field in arrow.schema_of(handed)
             }
             yield pandas.to_arrow(batch, known)
+            self._untyped.update(pandas.untyped_columns(batch))
+            self._check_index(batch)
         elif kind.startswith("polars"):
             from tablemill._frames import polars
 
@@ -157,6 +164,22 @@ class Sink:
             yield from (pa.Table.from_batches([piece]) for piece in batch)
         else:
             yield batch if kind == "pyarrow.Table" else pa.Table.from_batches([batch])
+
+    def _check_index(self, frame: Any) -> None:
+        """Warns once if an index that is dropped as row numbers holds something else, such as years."""
+        from tablemill._frames import pandas
+
+        self._pandas_rows += len(frame)
+        rows = max([self._pandas_rows, *(handed["rows"] for handed in self._inputs)])
+        if not self._warnings and (label := pandas.lost_label(frame, rows)) is not None:
+            self._warnings.append(
+                {
+                    "kind": "step",
+                    "message": f"the unnamed index of `{self.table}` is dropped, and its label {label} "
+                    "is no row number",
+                    "hint": 'keep it with `.rename_axis("name")`, or drop it with `.reset_index(drop=True)`',
+                }
+            )
 
     def _unsupported(self, value: Any) -> Error:
         permitted = ", ".join(f"`{name}`" for name in _FRAMES)

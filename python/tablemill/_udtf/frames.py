@@ -37,6 +37,27 @@ def to_pandas(table: pa.Table) -> Any:
     return frame
 
 
+def _refuse_infinity(name: str, column: Any) -> None:
+    """SQL's infinity is the largest number of its type, which pandas would take for an ordinary time."""
+    import pyarrow.compute as pc
+
+    kind = column.type
+    if pa.types.is_struct(kind):
+        for field in column.flatten():
+            _refuse_infinity(name, field)
+    elif pa.types.is_map(kind):
+        _refuse_infinity(name, column.cast(pa.list_(pa.struct([kind.key_field, kind.item_field]))))
+    elif pa.types.is_nested(kind):
+        _refuse_infinity(name, pc.list_flatten(column))
+    elif pa.types.is_timestamp(kind) or pa.types.is_date32(kind):
+        for end in pc.min_max(column.cast(f"int{kind.bit_width}")).as_py().values():
+            if end is not None and abs(end) == 2 ** (kind.bit_width - 1) - 1:
+                raise refusal(
+                    f"the argument `{name}` holds {'infinity' if end > 0 else '-infinity'}, which pandas cannot hold",
+                    "replace it in the call, for example with `if(isfinite(x), x, null)`",
+                )
+
+
 class FrameHandler(Handler):
     def __init__(self, job: dict[str, Any], new: type) -> None:
         super().__init__(job, new)
@@ -81,6 +102,8 @@ class FrameHandler(Handler):
     def _pandas(self, table: pa.Table) -> Any:
         import pandas as pd
 
+        for name, column in zip(table.column_names, table.columns, strict=True):
+            _refuse_infinity(name, column)
         frame = to_pandas(table)
         for position, argument in enumerate(self._arguments):
             if argument["type"] == "json":

@@ -44,6 +44,7 @@ read_spark <- function(handed) {
 }
 
 write_spark <- function(frame, folder) {
+  if (!length(SparkR::columns(frame)) && !SparkR::count(frame)) return(NO_COLUMNS)
   SparkR::write.parquet(frame, paste0("file:", folder, "/spark"))
   list(shape = "table", files = as.list(list.files(file.path(folder, "spark"), "\\.parquet$", full.names = TRUE)))
 }

@@ -1,14 +1,15 @@
 //! The files that a worker wrote for one output, as contents for the store.
 
+mod batches;
+
 use std::path::{Path, PathBuf};
 
 use tablemill_duck::footer::Footer;
-use tablemill_model::widen::widen;
 use tablemill_model::{Column, Contents, Error, Limit, Result, Schema, Shape, TableName, Type};
 
 use super::{Job, restore};
 use crate::context::Context;
-use crate::worker::Written;
+use crate::worker::{Written, extremes};
 
 /// A category with more levels than this keeps its values, and not its list of levels.
 const MAX_LEVELS: usize = 10_000;
@@ -31,7 +32,7 @@ pub(super) fn contents(
     }
     Ok(Some(match written.shape {
         None => return Ok(None),
-        // A generator that yields nothing has no rows, and the columns that the table had.
+        // A frame without columns, or a generator that yields nothing, has the columns that the table had.
         Some(Shape::Table) if written.files.is_empty() => match job.builder.current_table(table)? {
             Some(current) => Contents::table(
                 current.schema.clone(),
@@ -40,7 +41,7 @@ pub(super) fn contents(
             None => Contents::of_blobs(Shape::Nothing, Vec::new()),
         },
         Some(Shape::Table) => {
-            let contents = restore::input_types(job, table_contents(context, &written, limit)?, limit)?;
+            let contents = restore::input_types(job, table_contents(job, table, &written, limit)?, limit)?;
             Contents { made_as: written.made_as, ..contents }
         }
         Some(shape) => folder_contents(context, folder, shape, limit)?,
@@ -68,12 +69,20 @@ pub(super) fn folder_contents(
     Ok(Contents::of_blobs(shape, blobs))
 }
 
-fn table_contents(context: &Context, written: &Written, limit: &Limit) -> Result<Contents> {
-    let files =
-        written.files.iter().map(|path| stored_file(context, path, limit)).collect::<Result<Vec<_>>>()?;
-    let mut schema = files[0].schema.clone();
-    for file in &files[1..] {
-        schema = common_schema(&schema, &file.schema)?;
+fn table_contents(job: &Job, table: &TableName, written: &Written, limit: &Limit) -> Result<Contents> {
+    let context = job.context();
+    let may_be_infinite = job.inputs.iter().any(|bound| extremes::carries_infinity(bound.input.form));
+    let (mut files, mut empty) = (Vec::new(), Vec::new());
+    for path in &written.files {
+        let file = stored_file(context, path, may_be_infinite, limit)?;
+        if file.rows() > 0 { files.push(file) } else { empty.push(file) }
+    }
+    let mut schema = batches::common_schema(&schemas(&files), &schemas(&empty))?;
+    if files.is_empty() {
+        if let Some(current) = job.builder.current_table(table)? {
+            schema = batches::with_current_types(&schema, &written.types, &current.schema)?;
+        }
+        files.extend(empty.into_iter().find(|file| file.schema == schema));
     }
     let mut parts = Vec::new();
     for file in files {
@@ -97,28 +106,26 @@ fn table_contents(context: &Context, written: &Written, limit: &Limit) -> Result
         Some(Type::Category { levels, ordered: false }) if levels.len() > MAX_LEVELS => {
             column.retyped(Type::Category { levels: Vec::new(), ordered: false })
         }
+        Some(Type::Null) => column.clone(),
         Some(kind) if kind.stored() == column.kind.stored() => column.retyped(kind.clone()),
         _ => column.clone(),
     };
     Ok(Contents::table(Schema::new(schema.iter().map(as_reported).collect())?, parts))
 }
 
+fn schemas(files: &[Contents]) -> Vec<&Schema> {
+    files.iter().map(|file| &file.schema).collect()
+}
+
 /// The file as it is or, if it has types that some engine would misread, a copy without them.
-fn stored_file(context: &Context, path: &Path, limit: &Limit) -> Result<Contents> {
+fn stored_file(context: &Context, path: &Path, may_be_infinite: bool, limit: &Limit) -> Result<Contents> {
     let footer = Footer::read(path)?;
+    if extremes::has_times(&footer.schema) {
+        extremes::check_output(path, may_be_infinite)?;
+    }
     let part = match footer.is_stored {
         true => context.scratch.part(path, footer.rows)?,
         false => context.write_part(&mut context.session(limit)?, &footer.stored_query(path))?,
     };
     Ok(Contents::table(footer.schema, vec![part]))
-}
-
-fn common_schema(a: &Schema, b: &Schema) -> Result<Schema> {
-    let common = |column: &Column| Some(column.retyped(widen(&column.kind, &b.find(&column.name)?.kind)?));
-    match a.iter().map(common).collect::<Option<Vec<_>>>().filter(|_| a.len() == b.len()) {
-        Some(columns) => Schema::new(columns),
-        None => Err(Error::step("its batches do not have the same columns")
-            .detail(format!("earlier: {a}\nlater:   {b}"))
-            .hint("give every batch the same column names and types")),
-    }
 }

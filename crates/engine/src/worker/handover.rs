@@ -6,7 +6,7 @@ use tablemill_model::handover::received;
 use tablemill_model::{Column, Contents, Error, Form, Limit, Result, Schema, Shape, TableName, Type};
 
 use super::protocol::NamedFile;
-use super::{Handed, r_limits};
+use super::{Handed, extremes, r_limits};
 use crate::context::Context;
 use crate::inputs::{Bound, require_form};
 
@@ -31,9 +31,14 @@ impl Handed {
             .transpose()?;
         let mut contents = contents.unwrap_or_default();
         let (mut columns, mut integers) = (Schema::default(), BTreeMap::new());
+        let exchange = if form == Form::Spark { context.exchange()? } else { None };
         if shape == Some(Shape::Table) && form != Form::Files {
             let failed = |error: Error| error.context(format!("cannot hand over `{table}`"));
             let in_files = contents.schema.clone();
+            // A cluster reads the store's object store itself, so its inputs are not fetched to look at them.
+            if exchange.is_none() {
+                extremes::check_input(context, &contents, form, limit).map_err(failed)?;
+            }
             columns = convert(context, &mut contents, form, limit).map_err(failed)?;
             for (column, original) in columns
                 .iter()
@@ -50,7 +55,6 @@ impl Handed {
             }
         }
         context.store.open_blobs(&contents.blobs)?;
-        let exchange = if form == Form::Spark { context.exchange()? } else { None };
         let urls = exchange.map(|exchange| exchange.offer(&contents.parts)).transpose()?;
         let file =
             |name: String, path: &str, bytes: u64| NamedFile { name, path: context.store.path(path), bytes };

@@ -1,5 +1,6 @@
 //! Worker processes, which run user code: a crash or a leak in one costs a step, not the run.
 
+pub(crate) mod extremes;
 mod handover;
 pub mod jvm;
 mod pool;
@@ -16,3 +17,4 @@ pub(crate) use pool::Pool;
 pub use protocol::Handed;
 pub(crate) use protocol::{Done, Observed, OutputPlace, Reply, Request, Task, Written};
 pub(crate) use r_library::RLibrary;
+pub(crate) use runtimes::python;

@@ -1,5 +1,6 @@
 //! Single values between Python's types and Arrow's numbers. A value that would change gives `None`.
 
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBool, PyFloat, PyInt, PyString};
@@ -144,11 +145,21 @@ pub(super) fn new_duration(py: Python<'_>, micros: i64) -> PyResult<Value<'_>> {
     timedelta_class(py)?.call1((micros.div_euclid(MICROS_A_DAY), 0, micros.rem_euclid(MICROS_A_DAY)))
 }
 
+/// SQL's infinity is the largest number of its type.
+fn require_finite(count: i64, largest: i64) -> PyResult<()> {
+    if count.unsigned_abs() < largest.unsigned_abs() {
+        return Ok(());
+    }
+    Err(PyValueError::new_err(if count > 0 { "infinity" } else { "-infinity" }))
+}
+
 pub(super) fn new_timestamp(py: Python<'_>, micros: i64, zoned: bool) -> PyResult<Value<'_>> {
+    require_finite(micros, i64::MAX)?;
     if zoned { utc_epoch(py) } else { naive_epoch(py) }?.add(new_duration(py, micros)?)
 }
 
 pub(super) fn new_date(py: Python<'_>, days: i32) -> PyResult<Value<'_>> {
+    require_finite(days.into(), i32::MAX.into())?;
     date_class(py)?.call_method1(intern!(py, "fromordinal"), (i64::from(days) + EPOCH_ORDINAL,))
 }
 
