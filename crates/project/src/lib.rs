@@ -20,6 +20,7 @@ mod template;
 mod text_file;
 mod triggers;
 pub mod unit_tests;
+mod yaml_limits;
 
 use tablemill_model::{
     Body, Error, Graph, Location, Outline, Problem, Query, Result, Runtime, Step, TableName,

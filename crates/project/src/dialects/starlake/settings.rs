@@ -27,6 +27,7 @@ impl Yaml {
             .or_hint(crate::text_file::hidden_cause(text, location.line))
             .at(&location)
         };
+        crate::yaml_limits::check(text, file)?;
         let mut document: serde_norway::Value = serde_norway::from_str(text).map_err(failed)?;
         document.apply_merge().map_err(failed)?;
         let mut values = match serde_json::to_value(document) {

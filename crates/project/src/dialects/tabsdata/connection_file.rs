@@ -60,6 +60,7 @@ const CONNECTORS: [(&str, &str, Fields); 8] = [
 
 pub(crate) fn read(path: &Path, shown: &str) -> Result<Value> {
     let text = crate::text_file::read_at(path, shown)?;
+    crate::yaml_limits::check(&text, shown)?;
     let settings = match serde_norway::from_str(&text) {
         Ok(document) => settings(&document),
         Err(error) => Err(Error::project(match error.location() {
