@@ -1,23 +1,35 @@
 //! Jinja in SQL: variables, and the macros in `macros/`.
 
-use std::collections::BTreeSet;
+mod collections;
+mod intent;
+mod methods;
+mod position;
+mod prepare;
+mod printer;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 
-use minijinja::value::{Object, Serde};
+use minijinja::value::Object;
 use minijinja::{AutoEscape, Environment, ErrorKind, OutputSpan, OutputSpanKind, UndefinedBehavior, Value};
 use tablemill_model::recipe::var_value;
-use tablemill_model::sql_text::{TokenKind, identifier, literal, tokens};
 use tablemill_model::text::{did_you_mean, joined, line_at};
 use tablemill_model::{Error, Fact, Facts, Location, Result, Vars, locked};
 
+use self::position::Syntax;
+pub(crate) use self::prepare::check_expression;
+pub(crate) use self::printer::MOST_BYTES;
+use self::printer::Refusal;
 use crate::sources::files_below;
 use crate::{Config, Loader, text_file};
 
 const MACROS: &str = "macros";
 /// All macro files as one template, so that they can call each other without imports.
 const LIBRARY: &str = "<macros>";
-/// Stops a template that loops without end, within about a second.
-const FUEL: u64 = 20_000_000;
+/// Stops a template that loops without end, within about a second. One unit also pays for 64 bytes of memory.
+const FUEL: u64 = 10_000_000;
 
 pub(crate) struct Templates {
     environment: Environment<'static>,
@@ -33,12 +45,6 @@ pub(crate) enum Style {
     Strict,
     /// An unset variable is empty, values go in as they are, and a macro may be defined again.
     Textual,
-}
-
-impl Style {
-    fn prepare(self, source: &str) -> String {
-        if self == Style::Strict { guard_literals(source) } else { source.to_owned() }
-    }
 }
 
 pub(crate) struct Rendered {
@@ -95,22 +101,26 @@ impl Templates {
         environment.set_auto_escape_callback(|_| AutoEscape::None);
         environment.set_debug(true);
         environment.set_fuel(Some(FUEL));
-        environment.add_filter("literal", |text: String| literal(&text));
-        environment.add_filter("identifier", |text: String| identifier(&text));
-        environment.add_filter("_quoted", |text: String| text.replace('\'', "''"));
+        environment.set_formatter(match style {
+            Style::Strict => printer::print_fitted,
+            Style::Textual => printer::print_as_is,
+        });
+        environment.set_unknown_method_callback(methods::call);
+        environment.add_function("dict", collections::dict_function);
+        intent::add_filters(&mut environment);
+        prepare::add_hooks(&mut environment);
         environment.set_loader(move |name| {
             let file = [name.to_owned(), format!("{MACROS}/{name}")]
                 .into_iter()
                 .find(|file| root.join(file).is_file());
-            let text = file.map(|file| text_file::read(&root, &file)).transpose();
-            let text =
-                text.map_err(|error| minijinja::Error::new(ErrorKind::InvalidOperation, error.to_string()))?;
-            Ok(text.map(|text| style.prepare(&text)))
+            let text = file.map(|file| prepared(&file, &text_file::read(&root, &file)?)).transpose();
+            text.map_err(|error| minijinja::Error::new(ErrorKind::InvalidOperation, error.to_string()))
         });
         Self { environment, vars: Arc::new(vars), style, macros: BTreeSet::new(), library_files: Vec::new() }
     }
 
     fn add_macros(&mut self, file: &str, text: &str, library: &mut String) -> Result<()> {
+        let prepared = prepared(file, text)?;
         self.environment
             .template_from_named_str(file, text)
             .map_err(|error| self.error(&error, file, text))?;
@@ -131,27 +141,37 @@ impl Templates {
         if !names.is_empty() {
             self.macros.extend(names.iter().map(|(_, name)| name.to_string()));
             self.library_files.push((line_at(library, library.len()), file.to_owned()));
-            library.push_str(&self.style.prepare(text));
+            library.push_str(&prepared);
             library.push('\n');
         }
         Ok(())
     }
 
     pub fn render(&self, file: &str, source: &str) -> Result<Rendered> {
+        self.render_in(Syntax::Duckdb, file, source)
+    }
+
+    /// Like [`Templates::render`], by Spark's rules for quotes.
+    pub fn render_for_spark(&self, file: &str, source: &str) -> Result<Rendered> {
+        self.render_in(Syntax::Spark, file, source)
+    }
+
+    fn render_in(&self, syntax: Syntax, file: &str, source: &str) -> Result<Rendered> {
         if !["{{", "{%", "{#"].iter().any(|tag| source.contains(tag)) {
             return Ok(Rendered { text: source.to_owned(), lines: Vec::new(), facts: Facts::new() });
         }
-        let mut source = self.style.prepare(source);
+        let mut source = prepared(file, source)?;
         let used = self.macros.iter().filter(|name| source.contains(*name) || source.contains("include"));
         if let used @ [_, ..] = &used.collect::<Vec<_>>()[..] {
-            source.insert_str(0, &format!("{{% from \"{LIBRARY}\" import {} %}}", joined(used, ", ")));
+            let import = format!("{{% from \"{LIBRARY}\" import {} %}}", joined(used, ", "));
+            source.insert_str(0, &prepared(file, &import)?);
         }
-        let lookups = Arc::new(Lookups { vars: self.vars.clone(), asked: Mutex::default() });
+        let lookups = Arc::new(Lookups { vars: self.vars.clone(), syntax, asked: Mutex::default() });
         let (text, spans) = (self.environment.template_from_named_str(file, &source))
             .and_then(|template| template.render_with_spans(Value::from_dyn_object(lookups.clone())))
             .map_err(|error| self.error(&error, file, &source))?;
         let asked = locked(&lookups.asked);
-        let facts = asked.iter().map(|name| (Fact::Var(name.clone()), var_value(&self.vars, name)));
+        let facts = asked.keys().map(|name| (Fact::Var(name.clone()), var_value(&self.vars, name)));
         let facts = facts
             .filter(|(fact, _)| !matches!(fact, Fact::Var(name) if self.macros.contains(name)))
             .collect();
@@ -168,6 +188,11 @@ impl Templates {
             (Some(LIBRARY), Some((start, file))) => Location::line(file, line - start + 1),
             (name, _) => Location::line(name.unwrap_or(file), line),
         };
+        if let Some(refusal) =
+            std::error::Error::source(cause).and_then(|source| source.downcast_ref::<Refusal>())
+        {
+            return Error::project(&refusal.message).hint(refusal.hint).at(&location);
+        }
         let source = cause.template_source().unwrap_or(source);
         let line_text = source.lines().nth(line - 1).unwrap_or_default();
         let detail = cause.detail().map_or_else(|| cause.kind().to_string(), str::to_owned);
@@ -193,6 +218,9 @@ impl Templates {
             ErrorKind::OutOfFuel => {
                 Error::project("the template does not finish").hint("look for an endless loop")
             }
+            ErrorKind::UnknownMethod => Error::project(format!("Jinja: {detail}")).hint(
+                "texts, lists and dicts have Python's common methods; check the name and the arguments",
+            ),
             kind => Error::project(format!("Jinja {kind}: {detail}"))
                 .hint("put text that is not Jinja between `{% raw %}` and `{% endraw %}`"),
         };
@@ -200,114 +228,54 @@ impl Templates {
     }
 }
 
+fn prepared(file: &str, source: &str) -> Result<String> {
+    prepare::prepare(source).map_err(|excess| {
+        Error::project(excess.message)
+            .hint("use a loop, or name its parts with `{% set %}`")
+            .at(&Location::line(file, line_at(source, excess.offset)))
+    })
+}
+
 /// The variables, noting which are asked for.
 #[derive(Debug)]
 struct Lookups {
     vars: Arc<Vars>,
-    asked: Mutex<BTreeSet<String>>,
+    syntax: Syntax,
+    /// Each value is kept, so that a change to a list lasts until the render ends.
+    asked: Mutex<BTreeMap<String, Option<Value>>>,
 }
 
 impl Object for Lookups {
     fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
         let name = key.as_str()?;
-        locked(&self.asked).insert(name.to_owned());
-        self.vars.get(name).map(|value| Value::from(Serde(value)))
-    }
-}
-
-/// Makes a plain `{{ name }}` inside a quoted SQL text double its quotes, so that `O'Brien` stays text.
-fn guard_literals(source: &str) -> String {
-    // Tags are blanked, so that their own quotes do not count as SQL's.
-    let mut sql = source.as_bytes().to_vec();
-    let mut variables = Vec::new();
-    let (mut from, mut in_raw) = (0, false);
-    while let Some(start) = source[from..].find('{').map(|at| from + at) {
-        let closer = match source.as_bytes().get(start + 1) {
-            Some(b'{') if !in_raw => "}}",
-            Some(b'%') => "%}",
-            Some(b'#') if !in_raw => "#}",
-            _ => {
-                from = start + 1;
-                continue;
-            }
-        };
-        let Some(end) = source[start + 2..].find(closer).map(|at| start + 2 + at) else { break };
-        let inner = source[start + 2..end].trim_matches(['-', '+', ' ']);
-        in_raw = if closer == "%}" { inner == "raw" || (in_raw && inner != "endraw") } else { in_raw };
-        if closer == "}}"
-            && inner.chars().all(|character| character.is_alphanumeric() || "_.".contains(character))
-        {
-            variables.extend(source[start..end].rfind(inner).map(|at| start + at + inner.len()));
+        if name.starts_with(prepare::PREFIX) {
+            return (name == printer::IS_SPARK && self.syntax == Syntax::Spark).then(|| Value::from(true));
         }
-        sql[start..end + 2].fill(b' ');
-        from = end + 2;
+        let mut asked = locked(&self.asked);
+        asked
+            .entry(name.to_owned())
+            .or_insert_with(|| self.vars.get(name).map(collections::from_json))
+            .clone()
     }
-    let sql = String::from_utf8_lossy(&sql);
-    let literals: Vec<_> = tokens(&sql)
-        .into_iter()
-        .filter(|token| token.kind == TokenKind::Literal && token.text.starts_with('\''))
-        .collect();
-    let mut guarded = source.to_owned();
-    for end in
-        variables.into_iter().rev().filter(|end| literals.iter().any(|literal| literal.span.contains(end)))
-    {
-        guarded.insert_str(end, "|_quoted");
-    }
-    guarded
 }
 
 fn source_lines(text: &str, spans: &[OutputSpan], file: &str) -> Vec<usize> {
     let mut spans = spans.iter().filter(|span| span.name() == file).peekable();
-    let (mut lines, mut start, mut current) = (Vec::new(), 0, None);
+    let (mut lines, mut start) = (Vec::new(), 0);
+    // The line of the file at offset `counted` of the text, and the end of the file's own text there.
+    let (mut number, mut counted, mut raw_end) = (1, 0, 0);
     for line in text.split('\n') {
         let first = start + line.len() - line.trim_start().len();
         while let Some(span) = spans.next_if(|span| span.output_range().start <= first) {
-            current = Some(span);
+            let range = span.output_range();
+            (number, counted) = (span.line(), range.start);
+            raw_end = if span.kind() == OutputSpanKind::Raw { range.end } else { range.start };
         }
-        lines.push(current.map_or(1, |span| match span.output_range() {
-            range if span.kind() == OutputSpanKind::Raw => {
-                span.line() + line_at(&text[range.clone()], first - range.start) - 1
-            }
-            _ => span.line(),
-        }));
+        let reached = first.min(raw_end);
+        number += text[counted..reached].matches('\n').count();
+        counted = reached;
+        lines.push(number);
         start += line.len() + 1;
     }
     lines
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn render(source: &str) -> Result<Rendered> {
-        let vars = serde_json::json!({ "name": "O'Brien", "names": ["a", "b"] });
-        Templates::new("/nowhere".into(), vars.as_object().unwrap().clone(), Style::Strict)
-            .render("a.sql", source)
-    }
-
-    #[test]
-    fn a_variable_inside_quotes_stays_text() {
-        let rendered =
-            render("-- it's\n'{{ name }}', {{ name | literal }}, '{{ names | join(\"','\") }}'").unwrap();
-        assert_eq!(rendered.text, "-- it's\n'O''Brien', 'O''Brien', 'a','b'");
-    }
-
-    #[test]
-    fn rendered_lines_lead_back_to_the_file() {
-        let rendered = render("select\n{% for n in names %}\n  {{ n }},\n{% endfor %}\nfrom t").unwrap();
-        let lines: Vec<_> =
-            rendered.text.lines().zip(rendered.lines).filter(|(text, _)| !text.is_empty()).collect();
-        assert_eq!(lines, [("select", 1), ("  a,", 3), ("  b,", 3), ("from t", 5)]);
-    }
-
-    #[test]
-    fn an_undefined_variable_is_an_error_wherever_it_is_used() {
-        for source in
-            ["\n{{ nmae }}", "\n'{{ nmae }}'", "\n{% if nmae %}{% endif %}", "\n{{ nmae | literal }}"]
-        {
-            let error = render(source).err().unwrap();
-            assert_eq!(error.to_string(), "a.sql:2: undefined variable `nmae`", "{source}");
-            assert_eq!(error.hint.as_deref(), Some("did you mean `name`?"));
-        }
-    }
 }

@@ -275,6 +275,7 @@ impl Definition {
             pattern.capture_names().enumerate().flat_map(group).collect();
         let mut language = minijinja::Environment::new();
         language.set_undefined_behavior(minijinja::UndefinedBehavior::Strict);
+        language.set_fuel(Some(100_000));
         language.add_function("group", move |key: String| groups.get(&key).cloned());
         let metadata = fs_err::metadata(path)?;
         for (power, unit) in [(0, ""), (0, "B"), (1, "Ko"), (2, "Mo"), (3, "Go"), (4, "To")] {
@@ -306,6 +307,9 @@ impl Definition {
                     .map(|(at, piece)| if at % 2 == 0 { words(piece) } else { piece.to_owned() }),
                 "\"",
             );
+            if let Err(excess) = crate::template::check_expression(&expression) {
+                return Err(Error::project(excess.message).at(&Location::file(&conditions.file)));
+            }
             let holds = language
                 .compile_expression_owned(format!("true if ({expression}) else false"))
                 .and_then(|expression| expression.eval(()));

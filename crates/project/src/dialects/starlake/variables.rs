@@ -108,6 +108,10 @@ impl Variables {
                 }
                 None => text.extend(["${", piece]),
             }
+            if text.len() > crate::template::MOST_BYTES {
+                let error = Error::project("its variables make the text larger than 16 MiB");
+                return Err(error.at(&tablemill_model::Location::file(file)));
+            }
         }
         // Moving the project changes these, and is no reason to append again.
         let is_place =
