@@ -11,6 +11,7 @@ use crate::commands::connections::ConnectionCommand;
 use crate::commands::deliveries::DeliveriesCommand;
 use crate::commands::secret::SecretCommand;
 use crate::commands::serve::{QueryArgs, ServeArgs};
+use crate::commands::store::StoreCommand;
 
 /// A build system for tables: SQL, Python and R steps, run only when stale, published in one commit.
 #[derive(Parser)]
@@ -147,6 +148,15 @@ pub enum Command {
         #[arg(long)]
         dry_run: bool,
     },
+    /// Check the catalog, every data file and every target
+    Verify {
+        /// Build damaged tables again where that is possible, and send lost targets again
+        #[arg(long)]
+        repair: bool,
+    },
+    /// Manage the store
+    #[command(subcommand)]
+    Store(StoreCommand),
     /// Run unit tests: each step on small input files, against an expected file
     Test(TestArgs),
     /// Run Python in the project, with the dialects importable

@@ -38,6 +38,7 @@ struct ReadCall {
 impl Project {
     #[new]
     fn new(py: Python<'_>, folder: PathBuf, env: Option<String>, python: HostTuple) -> PyResult<Self> {
+        let env = env.or_else(|| std::env::var("TABLEMILL_ENV").ok().filter(|name| !name.is_empty()));
         let project = Self { folder, env, host: crate::host(python) };
         let folder =
             project.with_workspace(py, Vars::new(), |workspace| Ok(workspace.config.root.clone()))?;

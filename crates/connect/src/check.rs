@@ -12,7 +12,9 @@ use tablemill_model::{Error, Result};
 
 use crate::failure::Cause;
 use crate::lakes::{databricks, iceberg};
-use crate::{Connection, Rows, Services, Shipment, Storage, System, Table, deliver, names, open};
+use crate::{
+    Connection, Mark, Ownership, Rows, Services, Shipment, Storage, System, Table, deliver, names, open,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -135,6 +137,14 @@ impl Shipment for Trial {
 
     fn total(&self) -> u64 {
         1
+    }
+
+    fn owner(&self) -> &str {
+        "check"
+    }
+
+    fn ownership(&self, _: &Mark) -> Result<Ownership> {
+        Ok(Ownership::Own)
     }
 
     fn shared_with(&self, _: &str) -> Result<Option<u64>> {

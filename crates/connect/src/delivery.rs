@@ -2,36 +2,17 @@
 
 use tablemill_model::{Error, Result};
 
+pub(crate) use crate::mark::Found;
+use crate::mark::{self, Mark};
 use crate::{Rows, Table};
 
-/// What a target holds.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Found {
-    Absent,
-    /// A table that Tablemill did not create.
-    Foreign,
-    /// With its mark, and its number of rows where the system can tell.
-    Ours {
-        mark: String,
-        rows: Option<u64>,
-    },
-}
-
-/// The mark of a table that is ours, and holds no known version.
-pub(crate) const UNSURE: &str = "writing";
-
-impl Found {
-    pub(crate) fn unsure() -> Self {
-        Found::Ours { mark: UNSURE.to_owned(), rows: None }
-    }
-
-    /// The version that the target holds. Where a mark is not written in one step with the rows, or
-    /// someone else has added or removed some, the count gives that away.
-    fn version(&self) -> Option<&str> {
-        let Found::Ours { mark, rows } = self else { return None };
-        let (version, marked) = mark.split_once('-')?;
-        rows.is_none_or(|rows| marked.parse() == Ok(rows)).then_some(version)
-    }
+/// Whose a mark is. The later ones weigh more.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Ownership {
+    Own,
+    /// Another store's, which this one has been told to take over.
+    Claimed,
+    Other,
 }
 
 /// One write.
@@ -39,7 +20,6 @@ pub struct Load {
     pub(crate) rows: Rows,
     /// Whether the rows follow those of the target, and have its columns. If not, they replace it.
     pub(crate) append: bool,
-    /// Has only digits, lower-case letters and a hyphen, so that every system can keep it.
     pub(crate) mark: String,
     /// How many rows the target has afterwards.
     pub(crate) total: u64,
@@ -50,6 +30,11 @@ pub trait Shipment {
     fn version(&self) -> &str;
 
     fn total(&self) -> u64;
+
+    /// The id of the store that sends it.
+    fn owner(&self) -> &str;
+
+    fn ownership(&self, mark: &Mark) -> Result<Ownership>;
 
     /// The number of rows of an `earlier` version, if they are the first of this one, in the same columns.
     fn shared_with(&self, earlier: &str) -> Result<Option<u64>>;
@@ -68,27 +53,58 @@ pub enum Delivered {
     Present,
 }
 
-/// Gives what was done, and the number of rows sent. `overwrite` lets it replace a foreign table.
+/// Whose the table is. If another store wrote any of it, it is that store's.
+pub fn ownership(found: &Found, shipment: &dyn Shipment) -> Result<Ownership> {
+    let mut ownership = Ownership::Own;
+    for mark in found.marks() {
+        ownership = ownership.max(shipment.ownership(&mark)?);
+    }
+    Ok(ownership)
+}
+
+/// What must be done to a target that holds `found`, unless rows can be appended; an error if it may not be.
+pub(crate) fn decide(found: &Found, shipment: &dyn Shipment, overwrite: bool) -> Result<Delivered> {
+    let ownership = ownership(found, shipment)?;
+    // A claimed table is written again in any case, to get this store's mark.
+    if found.version() == Some(shipment.version()) && ownership != Ownership::Claimed {
+        return Ok(Delivered::Present);
+    }
+    if ownership == Ownership::Other {
+        return Err(Error::system("another store delivered what it holds")
+            .hint("deliver to another name; or, if this store is to take over from that one, run `tablemill store claim`"));
+    }
+    if found.has_foreign() && !overwrite {
+        return Err(Error::system("it exists, and Tablemill did not create it")
+            .hint("deliver to another name, or add `overwrite = true` to the target to replace it"));
+    }
+    Ok(if *found == Found::Absent { Delivered::Created } else { Delivered::Replaced })
+}
+
+pub(crate) fn mark_of(shipment: &dyn Shipment) -> String {
+    mark::written(shipment.version(), shipment.total(), shipment.owner())
+}
+
+/// Gives what was done, and the number of rows sent. `overwrite` lets it replace a table that has no mark.
 pub fn deliver(table: &mut dyn Table, shipment: &dyn Shipment, overwrite: bool) -> Result<(Delivered, u64)> {
     let found = table.inspect()?;
+    let decided = decide(&found, shipment, overwrite)?;
+    if decided == Delivered::Present {
+        return Ok((decided, 0));
+    }
     let shared = match found.version() {
-        Some(version) if version == shipment.version() => return Ok((Delivered::Present, 0)),
-        Some(version) if table.can_append() => shipment.shared_with(version)?,
+        Some(version) if table.can_append() && ownership(&found, shipment)? == Ownership::Own => {
+            shipment.shared_with(version)?
+        }
         _ => None,
     };
-    let delivered = match (found, shared) {
-        (Found::Foreign, _) if !overwrite => {
-            return Err(Error::system("it exists, and Tablemill did not create it")
-                .hint("deliver to another name, or add `overwrite = true` to the target to replace it"));
-        }
-        (Found::Absent, _) => Delivered::Created,
-        (_, Some(_)) => Delivered::Appended,
-        (_, None) => Delivered::Replaced,
-    };
     let (total, skipped) = (shipment.total(), shared.unwrap_or_default());
-    let mark = format!("{}-{total}", shipment.version());
-    table.write(&Load { rows: shipment.rows(skipped)?, append: shared.is_some(), mark, total })?;
-    Ok((delivered, total - skipped))
+    table.write(&Load {
+        rows: shipment.rows(skipped)?,
+        append: shared.is_some(),
+        mark: mark_of(shipment),
+        total,
+    })?;
+    Ok((if shared.is_some() { Delivered::Appended } else { decided }, total - skipped))
 }
 
 #[cfg(test)]
@@ -114,6 +130,14 @@ mod tests {
 
         fn total(&self) -> u64 {
             self.of(&self.0).len() as u64
+        }
+
+        fn owner(&self) -> &str {
+            "a1"
+        }
+
+        fn ownership(&self, _: &Mark) -> Result<Ownership> {
+            Ok(Ownership::Own)
         }
 
         fn shared_with(&self, earlier: &str) -> Result<Option<u64>> {
@@ -147,12 +171,12 @@ mod tests {
             Ok(self
                 .1
                 .clone()
-                .map_or(Found::Absent, |mark| Found::Ours { mark, rows: Some(self.0.len() as u64) }))
+                .map_or(Found::Absent, |mark| Found::Marked { mark, rows: Some(self.0.len() as u64) }))
         }
 
         fn write(&mut self, load: &Load) -> Result<()> {
             if !load.append {
-                (self.0, self.1) = (Vec::new(), Some(UNSURE.to_owned()));
+                (self.0, self.1) = (Vec::new(), Some(mark::unsure(&load.mark)));
             }
             self.0.extend(load.rows.files.clone());
             self.survive()?;

@@ -4,7 +4,7 @@
 //! [`Table::fetch`] copies those that are new to local files. To write one, [`deliver`] asks what the
 //! target holds, and sends the rows that it lacks.
 //!
-//! Each write leaves a mark at the target that names the version it holds. A delivery decides from that
+//! Each write leaves a mark at the target that names the version it holds and the store that sent it. A delivery decides from that
 //! mark alone, so repeating one, after a crash at any point, loses no row and doubles none.
 
 mod check;
@@ -15,12 +15,14 @@ mod failure;
 mod fetch;
 mod files;
 mod lakes;
+mod mark;
 pub mod mask;
 mod names;
 mod network;
 mod python;
 mod rows;
 mod secrets;
+mod site;
 mod storage;
 mod table;
 
@@ -32,11 +34,13 @@ use tablemill_model::{Limit, Result};
 
 pub use check::{Access, Finding, check};
 pub use connection::{Connection, Connections, System, Use, is_reference, refuse_written_secrets};
-pub use delivery::{Delivered, Shipment, deliver};
+pub use delivery::{Delivered, Ownership, Shipment, deliver, ownership};
 pub use failure::Cause;
 pub use fetch::{Fetch, fetch};
+pub use mark::{Found, Mark};
 pub use rows::Rows;
 pub use secrets::Secrets;
+pub use site::Site;
 pub use storage::{Object, Storage};
 pub use table::{Cursor, Piece, Table, open};
 

@@ -43,11 +43,16 @@ impl Client<'_> {
         struct Seen {
             mark: Option<String>,
             rows: Option<u64>,
+            /// Whether someone else has written to the table since it got the mark.
+            #[serde(default)]
+            is_altered: bool,
         }
         Ok(match self.call("inspect", json!({}))? {
             None => Found::Absent,
             Some(Seen { mark: None, .. }) => Found::Foreign,
-            Some(Seen { mark: Some(mark), rows }) => Found::Ours { mark, rows },
+            Some(Seen { mark: Some(mark), rows, is_altered }) => {
+                Found::Marked { mark: if is_altered { crate::mark::unsure(&mark) } else { mark }, rows }
+            }
         })
     }
 }

@@ -46,6 +46,9 @@ fn write(context: &Context, export: &Export, version: &Version) -> Result<()> {
         path_literal(&draft),
         export.options
     ))?;
+    // Synced before it is recorded, or a power cut could leave a torn file that counts as current.
+    fs_err::File::open(&draft)?.sync_all()?;
     fs_err::rename(draft, &export.path)?;
+    fs_err::File::open(folder)?.sync_all()?;
     context.store.note_export(&target, &version.id)
 }

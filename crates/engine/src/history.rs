@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use tablemill_duck::Session;
 use tablemill_model::text::{joined, nearest_or_all};
-use tablemill_model::{At, Error, Fact, Result, TableName, Write};
-use tablemill_store::{Collected, Entry, MAIN, NewBuild, NewCommit, Snapshot, WriteLock};
+use tablemill_model::{At, Error, Fact, Result, TableName, VersionId, Write};
+use tablemill_store::{Collected, Collection, Entry, MAIN, Needs, NewBuild, NewCommit, Snapshot, WriteLock};
 
 use crate::context::Context;
 
@@ -73,9 +73,10 @@ impl Workspace {
                 .is_none_or(|now| (&now.version, now.build.id) != (&entry.version, entry.build.id))
         });
         for (table, entry) in &wanted {
-            self.store
-                .version(&entry.version)
-                .map_err(|error| error.context(format!("cannot restore `{table}`")))?;
+            let damage = self.store.version(&entry.version).and_then(|version| self.store.damage(&version));
+            if let Some(error) = damage.unwrap_or_else(Some) {
+                return Err(error.context(format!("cannot restore `{table}`")));
+            }
         }
         let tables: Vec<TableName> = wanted.keys().chain(&retire).cloned().collect();
         let message = format!("restore {}", joined(&tables, ", "));
@@ -214,26 +215,54 @@ impl Workspace {
 
     /// Frees the versions that have been out of use for longer than `retention`.
     pub fn collect(&self, retention: Duration, dry_run: bool) -> Result<Collected> {
-        let turn = self.take_turn()?;
-        let context = Context::new(self, self.store.scratch(&turn)?);
+        let abandoned = self.abandoned_tables(retention)?;
+        self.store.collect(&Collection {
+            retention,
+            dry_run,
+            limit: &self.limit,
+            note: &|text| self.reporter.event(Event::Note(text)),
+            needs: &|| Ok(Needs { versions: self.versions_read()?, abandoned: abandoned.clone() }),
+        })
+    }
+
+    /// The tables that have had staged work for longer than `retention`, and no longer have a step.
+    fn abandoned_tables(&self, retention: Duration) -> Result<Vec<TableName>> {
+        let mut tables = self.store.long_pending(retention)?;
+        if tables.is_empty() {
+            return Ok(tables);
+        }
+        let published = self.snapshot(None)?;
+        // `gc` must work though the project does not load. A step may then only seem to be gone.
+        match Context::for_reading(self).and_then(|context| context.load_project(&published)) {
+            Ok(graph) if graph.problems().is_empty() => {
+                tables.retain(|table| graph.producer(table).is_none())
+            }
+            _ => tables.clear(),
+        }
+        Ok(tables)
+    }
+
+    /// The earlier versions that steps will read, or compare with, when they next run.
+    fn versions_read(&self) -> Result<Vec<VersionId>> {
         let mut read = Vec::new();
         for branch in self.store.branches()? {
             let published = self.snapshot(Some(&branch.name))?;
-            for fact in published.entries.values().flat_map(|entry| entry.build.recipe.declared.keys()) {
-                // The later ones too, since each is that far back after a few more runs.
-                if let Fact::History(table, back) = fact
-                    && let Some(entry) = published.entries.get(table)
-                {
-                    read.extend(
-                        self.store
-                            .history(entry, back.saturating_add(1))?
-                            .into_iter()
-                            .map(|version| version.version),
-                    );
+            for (own, entry) in &published.entries {
+                let recipe = &entry.build.recipe;
+                let observed = recipe.observed.iter().map(|(fact, value)| (fact, value));
+                for (fact, value) in recipe.declared.iter().chain(observed) {
+                    match fact {
+                        Fact::Input(table) if table != own && !entry.retired => read.push(value.clone()),
+                        Fact::History(table, back) if let Some(input) = published.entries.get(table) => {
+                            // The later ones too, since each is that far back after a few more runs.
+                            let history = self.store.history(input, back.saturating_add(1))?;
+                            read.extend(history.into_iter().map(|version| version.version));
+                        }
+                        _ => {}
+                    }
                 }
             }
         }
-        let waiting = || context.emit(Event::Note("waiting for readers to finish"));
-        self.store.collect(&turn, retention, &read, dry_run, &self.limit, waiting)
+        Ok(read)
     }
 }

@@ -106,6 +106,7 @@ impl Workspace {
         reporter: Arc<dyn Reporter>,
     ) -> Result<Self> {
         let place = &config.store;
+        refuse_empty_environment(&config)?;
         if place.must_exist && !Store::exists(&place.path) {
             return Err(Error::project(format!("there is no store at `{}`", place.path.display()))
                 .hint("mount or restore it; to start a new one there, run once without `must_exist`")
@@ -158,4 +159,30 @@ impl Workspace {
                 .hint("give more of its id")),
         }
     }
+}
+
+/// In store format 2, environments shared one store. A new and empty one would take its place without a word.
+fn refuse_empty_environment(config: &Config) -> Result<()> {
+    let (Some(env), Some(shared)) = (&config.env, &config.store.default_path) else { return Ok(()) };
+    if Store::exists(&config.store.path)
+        || !Store::exists(shared)
+        || !Store::open(shared, None)?.may_hold_environments()?
+    {
+        return Ok(());
+    }
+    let quoted = |text: &str| serde_json::Value::from(text).to_string();
+    let is_bare = env.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_".contains(letter));
+    let key = if is_bare { env.clone() } else { quoted(env) };
+    let (old, new) = (config.shown(shared), config.shown(&config.store.path));
+    Err(Error::project(format!("the environment `{env}` has no store yet, and its tables may be in `{old}`"))
+        .detail(format!(
+            "That store is from Tablemill 0.2, in which environments shared one. To keep using it, add to `tablemill.toml`:\n\
+             [env.{key}.store]\npath = {}",
+            quoted(&old)
+        ))
+        .hint(format!(
+            "then give commands without `--env` another store, with `path` under `[store]`; \
+             or, to start `{env}` empty, write {} as its path",
+            quoted(&new)
+        )))
 }

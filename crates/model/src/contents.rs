@@ -26,6 +26,12 @@ pub struct Part {
     pub path: String,
     pub rows: u64,
     pub bytes: u64,
+    /// The checksum, set when the store takes the file in. Store format 2 recorded none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub digest: Option<String>,
+    /// The file's time at that moment, in nanoseconds since 1970.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub modified: Option<i64>,
 }
 
 /// A file that is kept byte for byte.
@@ -35,6 +41,35 @@ pub struct Blob {
     pub path: String,
     pub bytes: u64,
     pub digest: String,
+    /// The file's time when the store took it in, in nanoseconds since 1970.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub modified: Option<i64>,
+}
+
+/// What is recorded of the file of a part or a blob.
+#[derive(Clone, Copy, Debug)]
+pub struct DataFile<'a> {
+    pub path: &'a str,
+    pub bytes: u64,
+    pub digest: Option<&'a str>,
+    pub modified: Option<i64>,
+}
+
+impl Part {
+    pub fn file(&self) -> DataFile<'_> {
+        DataFile {
+            path: &self.path,
+            bytes: self.bytes,
+            digest: self.digest.as_deref(),
+            modified: self.modified,
+        }
+    }
+}
+
+impl Blob {
+    pub fn file(&self) -> DataFile<'_> {
+        DataFile { path: &self.path, bytes: self.bytes, digest: Some(&self.digest), modified: self.modified }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -68,11 +103,12 @@ impl Contents {
         self.parts.iter().map(|part| part.bytes).chain(blobs).sum()
     }
 
+    pub fn files(&self) -> impl Iterator<Item = DataFile<'_>> {
+        self.parts.iter().map(Part::file).chain(self.blobs.iter().map(Blob::file))
+    }
+
     pub fn paths(&self) -> impl Iterator<Item = &str> {
-        self.parts
-            .iter()
-            .map(|part| part.path.as_str())
-            .chain(self.blobs.iter().map(|blob| blob.path.as_str()))
+        self.files().map(|file| file.path)
     }
 }
 

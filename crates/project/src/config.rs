@@ -80,7 +80,9 @@ impl Config {
     pub fn parse(root: PathBuf, text: String, overrides: &Overrides) -> Result<Self> {
         let mut sections = text_file::parse_toml(&text, FILE)?;
         let environments = sections.shift_remove("env").unwrap_or_else(|| Map::new().into());
-        let mut config = Self { root, text, sections, env: overrides.env.clone(), ..Self::default() };
+        let env = overrides.env.clone();
+        let names_store = env.as_ref().is_some_and(|env| environments[env]["store"].get("path").is_some());
+        let mut config = Self { root, text, sections, env, ..Self::default() };
         config.check_sections(&config.sections, &[])?;
         config.lay_environment(&environments)?;
         config.vars = config.section("vars").clone();
@@ -93,7 +95,7 @@ impl Config {
         config.connections =
             Connections::read(config.section("connections"), &config.root, config.env.as_deref(), &locate)?;
         config.read_collections()?;
-        config.store = config.read_store()?;
+        config.store = config.read_store(names_store)?;
         config.spark = config.read_spark()?;
         config.only_files.clone_from(&overrides.only_files);
         (config.jobs, config.memory) = config.read_run()?;

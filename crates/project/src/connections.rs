@@ -1,13 +1,11 @@
 //! Sources that are read through a connection, and whether targets suit theirs.
 
-use std::collections::HashMap;
-
 use serde_json::{Map, Value};
-use tablemill_connect::Use;
-use tablemill_model::external::{External, Layout, Locator};
+use tablemill_connect::{Site, Use};
+use tablemill_model::external::{Address, External, Layout, Locator, Target};
 use tablemill_model::options::Settings;
 use tablemill_model::trigger::Trigger;
-use tablemill_model::{Body, Error, Location, ReadOptions, Result, Step, Strategy, TableName, digest};
+use tablemill_model::{Body, Error, Location, ReadOptions, Result, Step, Strategy, TableName};
 
 use crate::{Config, Loader, sources};
 
@@ -70,31 +68,80 @@ pub(crate) fn source(
     Ok(step)
 }
 
+/// A target, with the step and the table that it belongs to.
+struct Placed<'a> {
+    site: Site,
+    step: usize,
+    table: &'a TableName,
+    target: &'a Target,
+}
+
 /// Takes out the steps whose targets cannot work, so that nothing is built for them.
 pub(crate) fn validate_targets(loader: &mut Loader) -> Result<()> {
-    let mut taken = HashMap::new();
-    for step in std::mem::take(&mut loader.steps) {
-        let targets = step
-            .outputs
-            .iter()
-            .flat_map(|output| output.deliver.iter().map(|target| (&output.table, target)));
-        let errors = targets.filter_map(|(table, target)| {
-            let locator = &target.locator;
-            let fits = loader
-                .config
-                .connections
-                .get(&locator.connection)
-                .and_then(|to| to.validate(locator, Use::Target));
-            let other =
-                taken.insert(digest::of_value(&(&locator.connection, &locator.address)), table.clone());
-            let clash =
-                other.map(|other| Error::project(format!("`{other}` is delivered to `{locator}` too")));
-            fits.err().or(clash).map(|error| error.at(&target.origin))
-        });
-        let (outcome, tables) =
-            (Error::all(errors.collect::<Vec<_>>()), step.tables().cloned().collect::<Vec<_>>());
-        let origin = step.origin.clone();
-        loader.add(outcome.map(|()| step), &tables, &origin)?;
+    let steps = std::mem::take(&mut loader.steps);
+    let mut errors = vec![Vec::new(); steps.len()];
+    let mut placed = Vec::new();
+    for (step, outputs) in steps.iter().map(|step| &step.outputs).enumerate() {
+        for (table, target) in
+            outputs.iter().flat_map(|output| output.deliver.iter().map(|to| (&output.table, to)))
+        {
+            match site_of(loader.config, &target.locator) {
+                Ok(site) => placed.push(Placed { site, step, table, target }),
+                Err(error) => errors[step].push(error.at(&target.origin)),
+            }
+        }
+    }
+    placed.sort_by(|a, b| a.site.cmp(&b.site));
+    let mut outer: Option<&Placed> = None;
+    for inner in &placed {
+        let Some(outer) = outer.filter(|outer| outer.site.contains(&inner.site)) else {
+            outer = Some(inner);
+            continue;
+        };
+        let (inside, around) = (&inner.target.locator, &outer.target.locator);
+        if outer.site == inner.site {
+            let error = Error::project(format!("`{}` is delivered to `{around}` too", outer.table));
+            errors[inner.step].push(error.at(&inner.target.origin));
+            continue;
+        }
+        // Both are refused, since a delivery of the outer one alone would delete the inner one.
+        let hint = "replacing a folder deletes the data files in it; give each target a place of its own";
+        let error = Error::project(format!(
+            "the target `{inside}` is inside `{around}`, the target of `{}`",
+            outer.table
+        ));
+        errors[inner.step].push(error.hint(hint).at(&inner.target.origin));
+        let error = Error::project(format!(
+            "the target `{around}` holds `{inside}`, the target of `{}`",
+            inner.table
+        ));
+        errors[outer.step].push(error.hint(hint).at(&outer.target.origin));
+    }
+    for (step, errors) in steps.into_iter().zip(errors) {
+        let (tables, origin) = (step.tables().cloned().collect::<Vec<_>>(), step.origin.clone());
+        loader.add(Error::all(errors).map(|()| step), &tables, &origin)?;
     }
     Ok(())
+}
+
+/// Where a target is, if it suits its connection and stays clear of the store.
+fn site_of(config: &Config, locator: &Locator) -> Result<Site> {
+    let connection = config.connections.get(&locator.connection)?;
+    connection.validate(locator, Use::Target)?;
+    let (site, store) = (connection.site(&locator.address), &config.store);
+    let overlaps = |other: &Site| site.contains(other) || other.contains(&site);
+    // Each store has a subfolder of the place for data, named by its id. Anything else there is free for targets.
+    let enters = |data: &Site| site.contains(data) || site.name_below(data).is_some_and(is_store_id);
+    let bucket = store.bucket.as_ref().map(|bucket| bucket.site(&Address::Path(String::new())));
+    if overlaps(&Site::of_path(store.default_path.as_ref().unwrap_or(&store.path)))
+        || store.data.as_deref().map(Site::of_path).or(bucket).is_some_and(|data| enters(&data))
+    {
+        return Err(Error::project(format!("the target `{locator}` overlaps the store"))
+            .hint("deliver it to a folder that neither holds the store's files nor is among them"));
+    }
+    Ok(site)
+}
+
+fn is_store_id(name: &str) -> bool {
+    name.len() == 16 && name.bytes().all(|byte| byte.is_ascii_hexdigit())
 }

@@ -4,12 +4,18 @@ use std::path::Path;
 use std::time::Duration;
 
 use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ValueRef};
-use rusqlite::{Connection, OptionalExtension, Params, Row, ToSql};
+use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, Params, Row, ToSql};
+use rustix::fs::{Access, AtFlags, CWD, accessat};
 use tablemill_model::{Error, Result, locked};
 
 use crate::Store;
+use crate::locks::{ReadLock, lock_file};
+use crate::read_only::{Obstacle, PrivateCopy};
 
 pub(crate) const FILE: &str = "catalog.db";
+const PATIENCE: Duration = Duration::from_secs(60);
+/// The smallest page of SQLite.
+const LEAST_BYTES: u64 = 512;
 
 /// Applied in order. A released migration is never edited; a change of format adds one.
 const MIGRATIONS: [&str; 3] = [
@@ -20,12 +26,65 @@ const MIGRATIONS: [&str; 3] = [
 
 pub const FORMAT_VERSION: usize = MIGRATIONS.len();
 
-pub(crate) fn open(root: &Path) -> Result<Connection> {
+#[derive(Debug)]
+pub(crate) struct Catalog {
+    connection: Connection,
+    /// What the connection reads, where the catalog itself cannot be written.
+    pub copy: Option<PrivateCopy>,
+}
+
+/// Writes a new catalog aside and renames it, so that an empty one in its place is always damage.
+pub(crate) fn create(root: &Path) -> Result<()> {
+    let turn = lock_file(&root.join("migrate.lock"))?;
+    turn.file().lock()?;
+    if Store::exists(root) {
+        return Ok(());
+    }
+    let draft = root.join(format!(".{FILE}.new"));
+    fs_err::write(&draft, "")?;
+    let write = || {
+        let mut connection = Connection::open(&draft)?;
+        connection.execute_batch("pragma journal_mode = off; pragma synchronous = off")?;
+        migrate(&mut connection, &MIGRATIONS)?;
+        connection.pragma_update(None, "journal_mode", "wal")
+    };
+    write().map_err(|error| failure(format!("cannot create a catalog in `{}`", root.display()), &error))?;
+    fs_err::File::open(&draft)?.sync_all()?;
+    Ok(fs_err::rename(draft, root.join(FILE))?)
+}
+
+pub(crate) fn open(root: &Path) -> Result<Catalog> {
     let path = root.join(FILE);
-    let failed = |error: rusqlite::Error| Error::system(format!("cannot open `{}`: {error}", path.display()));
-    let mut catalog = Connection::open(&path).map_err(failed)?;
-    catalog.busy_timeout(Duration::from_secs(60)).map_err(failed)?;
+    // Before SQLite sees it, since that would delete the write-ahead log of an empty database.
+    if fs_err::metadata(&path)?.len() < LEAST_BYTES {
+        return Err(emptied(root));
+    }
+    let is_writable = |path: &Path| accessat(CWD, path, Access::WRITE_OK, AtFlags::EACCESS).is_ok();
+    let obstacle = if is_writable(root) && is_writable(&path) {
+        match connect(root, root) {
+            Ok(connection) => return Ok(Catalog { connection, copy: None }),
+            Err(error) if is_disk_full(&error) => Obstacle::DiskFull(error),
+            Err(error) => return Err(error),
+        }
+    } else {
+        Obstacle::ReadOnly { _files: ReadLock::take(root)? }
+    };
+    let copy = PrivateCopy::of(root, obstacle)?;
+    let connection = connect(copy.folder(), root)?;
+    connection.pragma_update(None, "query_only", true).map_err(Error::system)?;
+    Ok(Catalog { connection, copy: Some(copy) })
+}
+
+/// Opens the catalog in `folder`, which is that of the store at `root` or a copy of it.
+fn connect(folder: &Path, root: &Path) -> Result<Connection> {
+    let failed = |error| failure(format!("cannot open `{}`", root.join(FILE).display()), &error);
+    let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+    let mut catalog = Connection::open_with_flags(folder.join(FILE), flags).map_err(failed)?;
+    catalog.busy_timeout(PATIENCE).map_err(failed)?;
     let found = format_of(&catalog).map_err(failed)?;
+    if found == 0 {
+        return Err(emptied(root));
+    }
     if found > FORMAT_VERSION {
         return Err(Error::project(format!(
             "the store at `{}` has format {found}, and this Tablemill reads up to {FORMAT_VERSION}",
@@ -34,8 +93,7 @@ pub(crate) fn open(root: &Path) -> Result<Connection> {
         .hint("upgrade with `pip install --upgrade tablemill`"));
     }
     if found < FORMAT_VERSION {
-        // SQLite does not wait for its turn to change the journal mode.
-        let turn = fs_err::File::create(root.join("migrate.lock"))?;
+        let turn = lock_file(&folder.join("migrate.lock"))?;
         turn.file().lock()?;
         migrate(&mut catalog, &MIGRATIONS).map_err(failed)?;
     }
@@ -43,13 +101,36 @@ pub(crate) fn open(root: &Path) -> Result<Connection> {
     Ok(catalog)
 }
 
+pub(crate) const RESTORE_HINT: &str =
+    "restore `catalog.db` from a backup; or, to start an empty store, move the store's folder away";
+
+fn emptied(root: &Path) -> Error {
+    Error::system(format!("the catalog `{}` is damaged: it is empty", root.join(FILE).display()))
+        .hint(RESTORE_HINT)
+}
+
+fn failure(doing: String, error: &rusqlite::Error) -> Error {
+    match error.sqlite_error_code() {
+        Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => {
+            Error::system(format!("{doing}: it is damaged ({error})")).hint(RESTORE_HINT)
+        }
+        _ => Error::system(format!("{doing}: {error}")),
+    }
+}
+
+/// SQLite reports a full disk in any of these words, depending on which of its files could not grow.
+pub(crate) fn is_disk_full(error: &Error) -> bool {
+    let signs =
+        ["disk is full", "disk I/O error", "unable to open database", "No space left", "quota exceeded"];
+    signs.iter().any(|sign| error.message.contains(sign))
+}
+
 fn format_of(catalog: &Connection) -> rusqlite::Result<usize> {
     catalog.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0)).map(|format| format as usize)
 }
 
 fn migrate(catalog: &mut Connection, migrations: &[&str]) -> rusqlite::Result<()> {
-    catalog.pragma_update(None, "journal_mode", "wal")?;
-    let transaction = catalog.transaction()?;
+    let transaction = catalog.transaction_with_behavior(rusqlite::TransactionBehavior::Immediate)?;
     for migration in migrations.iter().skip(format_of(&transaction)?) {
         transaction.execute_batch(migration)?;
     }
@@ -59,9 +140,26 @@ fn migrate(catalog: &mut Connection, migrations: &[&str]) -> rusqlite::Result<()
 
 impl Store {
     pub(crate) fn with<T>(&self, work: impl FnOnce(&mut Connection) -> rusqlite::Result<T>) -> Result<T> {
-        work(&mut locked(&self.catalog)).map_err(|error| {
-            Error::system(format!("the catalog in `{}` failed: {error}", self.root.display()))
+        work(&mut locked(&self.catalog).connection)
+            .map_err(|error| failure(format!("the catalog in `{}` failed", self.root.display()), &error))
+    }
+
+    /// One transaction, which a power cut may undo unless a durable one follows.
+    pub(crate) fn atomically<T>(&self, work: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
+        self.with(|catalog| {
+            let transaction = catalog.transaction_with_behavior(rusqlite::TransactionBehavior::Immediate)?;
+            let outcome = work(&transaction)?;
+            transaction.commit().map(|()| outcome)
         })
+    }
+
+    /// Saves what can be worked out again. It never waits for a writer, and failing is no error.
+    pub(crate) fn remember(&self, sql: &str, params: impl Params) {
+        let _ = self.with(|catalog| {
+            catalog.busy_timeout(Duration::ZERO)?;
+            let outcome = catalog.run(sql, params);
+            catalog.busy_timeout(PATIENCE).and(outcome)
+        });
     }
 }
 

@@ -5,6 +5,8 @@
 //! data/             Parquet parts and blobs, named at random and never changed
 //!   tmp-tablemill/  files being written; emptied by the next writer
 //! logs/             what each run printed
+//! envs/             the stores of environments
+//! id                tells a copy of the store that the original is still here
 //! ```
 //!
 //! A file is synced and in place before the catalog names it, and a commit is one transaction, so a
@@ -15,21 +17,27 @@ mod ancestry;
 mod branches;
 mod catalog;
 mod commits;
+mod expiry;
 mod files;
 mod gc;
 mod integrity;
+mod leases;
 mod locks;
+mod logs;
 mod outbox;
+mod ownership;
+mod read_only;
 mod remote;
 mod runs;
 mod snapshot;
 mod staging;
+mod verify;
 mod versions;
 
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-use tablemill_model::{Error, Result};
+use tablemill_model::{Error, Result, locked};
 
 use catalog::Queries;
 
@@ -38,13 +46,15 @@ pub use branches::Branch;
 pub use catalog::FORMAT_VERSION;
 pub use commits::{Change, Commit, NewBuild, NewCommit, TableVersion};
 pub use files::{SCRATCH, Scratch, digest_file};
-pub use gc::Collected;
+pub use gc::{Collected, Collection, Needs};
 pub use locks::{ReadLock, WriteLock};
+pub use logs::{LogLine, RunLog};
 pub use outbox::{Owed, Promise};
 pub use remote::Remote;
-pub use runs::{LogLine, RunLog, RunRecord};
+pub use runs::RunRecord;
 pub use snapshot::{Build, Entry, Snapshot};
 pub use staging::Batch;
+pub use verify::{BadFile, FileReport, Impact};
 
 pub const MAIN: &str = "main";
 
@@ -52,7 +62,10 @@ pub const MAIN: &str = "main";
 pub struct Store {
     root: PathBuf,
     data: PathBuf,
-    catalog: Mutex<rusqlite::Connection>,
+    /// Whether a copy of the store would have the same data files, and not copies of them.
+    is_shared: bool,
+    catalog: Mutex<catalog::Catalog>,
+    findings: Mutex<integrity::Findings>,
     remote: Option<Box<dyn Remote>>,
 }
 
@@ -61,9 +74,16 @@ impl Store {
     pub fn open(root: &Path, data: Option<&Path>) -> Result<Self> {
         if !Self::exists(root) {
             prepare_folder(root)?;
+            catalog::create(root)?;
         }
-        let catalog = Mutex::new(catalog::open(root)?);
-        let mut store = Self { remote: None, catalog, data: root.join("data"), root: root.to_owned() };
+        let mut store = Self {
+            remote: None,
+            catalog: Mutex::new(catalog::open(root)?),
+            findings: Mutex::default(),
+            data: root.join("data"),
+            is_shared: data.is_some() || root.join("data").is_symlink(),
+            root: root.to_owned(),
+        };
         if let Some(shared) = data {
             store.data = shared.join(store.id()?);
         }
@@ -78,6 +98,29 @@ impl Store {
     /// Random text of this store's own, to mix into digests of values that must not be guessed.
     pub fn salt(&self) -> Result<String> {
         Ok(self.with(|catalog| catalog.value("select salt from identity", []))?.unwrap_or_default())
+    }
+
+    /// Whether it holds anything from format 2, in which all environments used one store.
+    pub fn may_hold_environments(&self) -> Result<bool> {
+        let has_commits =
+            self.with(|catalog| catalog.value::<i64>("select 1 from commits limit 1", []))?.is_some();
+        let has_files = ["functions", "stages"].iter().any(|folder| self.root.join(folder).exists());
+        Ok(self.is_upgraded()? && (has_commits || has_files))
+    }
+
+    pub(crate) fn is_upgraded(&self) -> Result<bool> {
+        Ok(self.with(|catalog| catalog.value("select is_upgraded from identity", []))?.unwrap_or_default())
+    }
+
+    pub fn with_remote(self, remote: Box<dyn Remote>) -> Self {
+        // A reader who cannot write to the store's cache downloads into a folder of its own.
+        let data = match &locked(&self.catalog).copy {
+            Some(copy) if matches!(copy.obstacle, read_only::Obstacle::ReadOnly { .. }) => {
+                copy.folder().join("data")
+            }
+            _ => self.data.clone(),
+        };
+        Self { remote: Some(remote), is_shared: true, data, ..self }
     }
 
     pub fn exists(root: &Path) -> bool {
@@ -99,7 +142,7 @@ fn prepare_folder(root: &Path) -> Result<()> {
     fs_err::create_dir_all(root)?;
     let foreign = fs_err::read_dir(root)?.flatten().find(|entry| {
         let name = entry.file_name().to_string_lossy().into_owned();
-        !(name.starts_with('.') || name.ends_with(".lock") || name == "lost+found")
+        !(name.starts_with('.') || name.ends_with(".lock") || name == "lost+found" || name == "envs")
     });
     if let Some(entry) = foreign.filter(|_| !Store::exists(root)) {
         return Err(Error::project(format!("`{}` is neither a store nor empty", root.display()))

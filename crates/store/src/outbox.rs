@@ -75,6 +75,12 @@ impl Store {
         })
     }
 
+    /// Whether anything was ever promised to a target of one of these tables.
+    pub fn has_targets(&self, tables: &[TableName]) -> Result<bool> {
+        let sql = "select 1 from targets where name in (select value from json_each(?))";
+        Ok(self.with(|catalog| catalog.value::<i64>(sql, [Json(tables)]))?.is_some())
+    }
+
     /// The oldest first.
     pub fn owed(&self) -> Result<Vec<Owed>> {
         let sql = "select id, name, version, target, env, locator, created, attempts, error from outbox order by seq";
@@ -83,7 +89,19 @@ impl Store {
 
     /// Takes a delivery out of the outbox. Were that lost, an old version could arrive after a newer one.
     pub fn settle_delivery(&self, _turn: &WriteLock, id: &str) -> Result<()> {
-        self.durably(|catalog| catalog.run("delete from outbox where id = ?", [id]).map(drop))
+        self.durably(|catalog| {
+            catalog
+                .run("delete from claims where locator = (select locator from outbox where id = ?)", [id])?;
+            catalog.run("delete from outbox where id = ?", [id]).map(drop)
+        })
+    }
+
+    /// Where this version of a table was sent, with its placeholders filled in. Store format 2 did not record it.
+    pub fn sent_to(&self, table: &TableName, target: &str, version: &str) -> Result<Option<Locator>> {
+        let sql = "select locator from targets where name = ? and target = ? and version = ?";
+        let locator =
+            self.with(|catalog| catalog.value::<Json<Locator>>(sql, [table.as_str(), target, version]))?;
+        Ok(locator.map(|locator| locator.0))
     }
 
     pub fn note_failed_delivery(&self, id: &str, error: &Error) -> Result<()> {
@@ -100,8 +118,8 @@ pub(crate) fn record(catalog: &Connection, promises: &[Promise]) -> rusqlite::Re
              where ?5 is not (select version from outbox where target = ?2 order by seq desc limit 1)",
             params![new_id(), target, env, table.as_str(), version, Json(locator), now()],
         )?;
-        let sql = "insert or replace into targets (name, target, env, place, version) values (?, ?, ?, ?, ?)";
-        catalog.run(sql, params![table.as_str(), target, env, place, version])?;
+        let sql = "insert or replace into targets (name, target, env, place, version, locator) values (?, ?, ?, ?, ?, ?)";
+        catalog.run(sql, params![table.as_str(), target, env, place, version, Json(locator)])?;
     }
     Ok(())
 }

@@ -1,14 +1,11 @@
-//! The record of each run, and what its steps printed.
-
-use std::io::Write;
-use std::path::PathBuf;
+//! The record of each run.
 
 use rusqlite::{Row, params};
-use serde::{Deserialize, Serialize};
-use tablemill_model::{Result, TableName};
+use serde::Serialize;
+use tablemill_model::Result;
 
 use crate::catalog::{Json, Queries};
-use crate::{Store, WriteLock, new_id, now};
+use crate::{RunLog, Store, WriteLock, new_id, now};
 
 #[derive(Clone, Debug)]
 pub struct RunRecord {
@@ -18,32 +15,6 @@ pub struct RunRecord {
     pub commit: Option<String>,
     /// `None` while it runs, and if it was killed.
     pub report: Option<serde_json::Value>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct LogLine {
-    pub step: TableName,
-    pub text: String,
-}
-
-/// Written line by line, so that a killed run still leaves what it printed.
-#[derive(Debug)]
-pub struct RunLog {
-    path: PathBuf,
-    file: Option<fs_err::File>,
-}
-
-impl RunLog {
-    pub fn add(&mut self, line: &LogLine) -> Result<()> {
-        let file = match &mut self.file {
-            Some(file) => file,
-            empty => {
-                self.path.parent().map(fs_err::create_dir_all).transpose()?;
-                empty.insert(fs_err::File::create(&self.path)?)
-            }
-        };
-        Ok(file.write_all(format!("{}\n", serde_json::to_string(line)?).as_bytes())?)
-    }
 }
 
 const RUNS: &str =
@@ -65,13 +36,16 @@ impl Store {
         let id = id.map_or_else(new_id, str::to_owned);
         let sql = "insert or replace into runs (id, branch, started) values (?, ?, ?)";
         self.with(|catalog| catalog.run(sql, params![id, branch, now()]))?;
-        let log = RunLog { path: self.log_path(&id), file: None };
+        let log = RunLog::new(self.log_path(&id));
         Ok((id, log))
     }
 
     pub fn finish_run(&self, id: &str, report: &impl Serialize) -> Result<()> {
-        self.with(|catalog| {
-            catalog.run("update runs set report = ? where id = ?", params![Json(report), id]).map(drop)
+        self.atomically(|catalog| {
+            catalog.run("update runs set report = ? where id = ?", params![Json(report), id])?;
+            let sql = "insert or ignore into mentions select key, atom, seq from runs, json_tree(report)
+                       where runs.id = ? and type = 'text' and (key in ('name', 'table') or key = 'status' and atom = 'failed')";
+            catalog.run(sql, [id]).map(drop)
         })
     }
 
@@ -80,31 +54,21 @@ impl Store {
         self.with(|catalog| catalog.all(&format!("{RUNS} order by seq desc limit ?"), [limit], read_run))
     }
 
-    /// The ids of the latest runs on `branch` in whose report some object has this text in this field.
+    /// The ids of the latest runs on `branch` whose report has this `name`, this `table`, or the `status` "failed".
     pub fn runs_with(&self, branch: &str, (field, text): (&str, &str), limit: u32) -> Result<Vec<String>> {
-        let pair = format!("{}:{}", serde_json::to_string(field)?, serde_json::to_string(text)?);
-        let sql = "select id from runs where branch = ? and instr(report, ?) order by seq desc limit ?";
-        self.with(|catalog| catalog.all(sql, params![branch, pair, limit], |row| row.get(0)))
+        let sql = "select id from mentions cross join runs on seq = run
+                   where field = ? and text = ? and branch = ? order by run desc limit ?";
+        self.with(|catalog| catalog.all(sql, params![field, text, branch, limit], |row| row.get(0)))
     }
 
     /// The latest run whose id, or whose commit's id, starts with `prefix`.
     pub fn find_run(&self, prefix: &str) -> Result<Option<RunRecord>> {
+        let starts = "id >= ?1 and id < ?1 || char(1114111)";
         let sql = format!(
-            "{RUNS} where instr(id, ?1) = 1 or id in (select run from commits where instr(id, ?1) = 1)
-             order by seq desc"
+            "{RUNS} where id in (select id from runs where {starts} union select run from commits where {starts})
+             order by +seq desc"
         );
         self.with(|catalog| catalog.first(&sql, [prefix], read_run))
-    }
-
-    pub fn log(&self, run: &str) -> Result<Vec<LogLine>> {
-        let path = self.log_path(run);
-        let bytes = if path.exists() { fs_err::read(path)? } else { Vec::new() };
-        // The last line of a killed run may be cut short.
-        Ok(bytes.split(|byte| *byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok()).collect())
-    }
-
-    pub(crate) fn log_path(&self, run: &str) -> PathBuf {
-        self.root.join("logs").join(format!("{run}.jsonl"))
     }
 }
 

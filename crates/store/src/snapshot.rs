@@ -94,12 +94,21 @@ impl Store {
 
     /// The snapshot as of the commit with this full id.
     pub fn snapshot_at(&self, commit: &str) -> Result<Snapshot> {
+        // The commits of `main` form one line, so the walk stops there, and each table's entry is looked up.
         let sql = format!(
-            "with recursive line (seq) as (
-                 select seq from commits where id = ?
+            "with recursive line (seq, parent, branch) as (
+                 select seq, parent, branch from commits where id = ?
                  union all
-                 select parent from line join commits using (seq) where parent is not null),
-             chosen as (select max(id) as entry from line join entries on committed = seq group by name)
+                 select c.seq, c.parent, c.branch from line join commits c on c.seq = line.parent
+                 where line.branch != 'main'),
+             candidates (name, entry) as (
+                 select name, id from line cross join entries on committed = seq where branch != 'main'
+                 union all
+                 select h.name, (select e.id from entries e cross join commits c on c.seq = e.committed
+                                 where e.name = h.name and e.committed <= line.seq and c.branch = 'main'
+                                 order by e.committed desc, e.id desc limit 1)
+                 from line cross join heads h on h.branch = 'main' where line.branch = 'main'),
+             chosen as (select max(entry) as entry from candidates group by name collate nocase)
              {ENTRIES}"
         );
         let entries = self.with(|catalog| catalog.all(&sql, [commit], entry))?;

@@ -87,9 +87,7 @@ impl Store {
             return Ok(digest.to_owned());
         }
         let digest = compute()?;
-        self.with(|catalog| {
-            catalog.run("update versions set digest = ? where id = ?", [&(prefix + &digest), id])
-        })?;
+        self.remember("update versions set digest = ? where id = ?", [&(prefix + &digest), id]);
         Ok(digest)
     }
 }

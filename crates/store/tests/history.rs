@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use tablemill_model::{Contents, Limit, Result, Schema, TableName, Version};
-use tablemill_store::{MAIN, NewBuild, NewCommit, Snapshot, Store};
+use tablemill_store::{Collection, MAIN, Needs, NewBuild, NewCommit, Snapshot, Store};
 
 /// Each table's versions, oldest first, and whether it is retired.
 type Tables = BTreeMap<TableName, (Vec<Version>, bool)>;
@@ -30,11 +30,11 @@ fn any_history_reads_back_and_collection_spares_every_head() -> Result<()> {
         let (mut random, folder, limit) =
             (fastrand::Rng::with_seed(seed), tempfile::tempdir()?, Limit::default());
         let store = Store::open(folder.path(), None)?;
-        let turn = store.lock(&limit, || {})?;
-        let scratch = store.scratch(&turn)?;
         let mut branches = vec![(MAIN.to_owned(), Tables::new())];
         let mut commits = Vec::new();
         for round in 0..40 {
+            let turn = store.lock(&limit, || {})?;
+            let scratch = store.scratch(&turn)?;
             let chosen = random.usize(..branches.len());
             if random.u8(..8) == 0 {
                 let name = format!("branch{round}");
@@ -75,7 +75,15 @@ fn any_history_reads_back_and_collection_spares_every_head() -> Result<()> {
             }
             commits.push((store.commit(&turn, &commit)?, tables.clone()));
             if random.u8(..10) == 0 {
-                store.collect(&turn, Duration::ZERO, &[], false, &limit, || {})?;
+                drop((scratch, turn));
+                let needs = &|| Ok(Needs::default());
+                store.collect(&Collection {
+                    retention: Duration::ZERO,
+                    dry_run: false,
+                    limit: &limit,
+                    note: &|_| {},
+                    needs,
+                })?;
             }
         }
         let reopened = Store::open(folder.path(), None)?;

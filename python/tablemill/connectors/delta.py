@@ -175,8 +175,11 @@ def inspect(place: Place) -> dict[str, Any] | None:
         return None
     if table.transaction_version(MARK) is None:
         return {"mark": None}
-    marks = (commit.get(MARK, "") for commit in table.history(50) if commit.get("operation") not in _UPKEEP)
-    return {"mark": next(marks, "")}
+    marks = (commit.get(MARK) for commit in table.history(50) if commit.get("operation") not in _UPKEEP)
+    if mark := next(marks, None):
+        return {"mark": mark}
+    earlier = (commit[MARK] for commit in table.history() if MARK in commit)
+    return {"mark": next(earlier, ""), "is_altered": True}
 
 
 @without_cloud_variables()

@@ -114,7 +114,10 @@ def inspect(place: Place) -> dict[str, Any] | None:
     # Compaction leaves the rows as they are.
     while snapshot and snapshot.summary and snapshot.summary.operation.value == "replace":
         snapshot = table.snapshot_by_id(snapshot.parent_snapshot_id or 0)
-    return {"mark": (snapshot and snapshot.summary and snapshot.summary[_PROPERTY]) or ""}
+    if mark := snapshot and snapshot.summary and snapshot.summary[_PROPERTY]:
+        return {"mark": mark}
+    # Store format 2 set the property to "true", and had its marks in the snapshots alone.
+    return {"mark": table.properties[_PROPERTY].removeprefix("true"), "is_altered": True}
 
 
 def write(place: Place, files: list[str], schema: str, append: bool, mark: str) -> None:
@@ -123,11 +126,11 @@ def write(place: Place, files: list[str], schema: str, append: bool, mark: str) 
         if not catalog.namespace_exists(name[:-1]):
             catalog.create_namespace_if_not_exists(name[:-1])
         transaction: Transaction = catalog.create_table_transaction(
-            name, columns, place["location"], properties={_PROPERTY: "true"}
+            name, columns, place["location"], properties={_PROPERTY: mark}
         )
         _require_credentials(place, transaction.table_metadata.location, transaction._table.io.properties)
     else:
-        transaction = table.transaction().set_properties({_PROPERTY: "true"})
+        transaction = table.transaction().set_properties({_PROPERTY: mark})
         if not append:
             _empty(transaction, columns)
 

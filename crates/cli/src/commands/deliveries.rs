@@ -15,7 +15,7 @@ pub enum DeliveriesCommand {
     /// List what is still owed [default]
     #[command(alias = "list")]
     Ls,
-    /// Try again now, without a run
+    /// Try again now, without a run; a table that is named is also sent to any target that has lost it
     Retry {
         /// Tables, or ids of deliveries [default: all]
         #[arg(value_name = "TABLE|ID")]

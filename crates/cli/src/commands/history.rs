@@ -142,10 +142,14 @@ pub fn gc(call: &Call, keep: Duration, dry_run: bool) -> Result<()> {
     call.report(&call.workspace.collect(keep, dry_run)?, |freed| {
         let (versions, files) =
             (counted(freed.versions as u64, "version"), counted(freed.files as u64, "file"));
-        format!(
-            "{} {versions}: {files}, {}\n",
-            if dry_run { "Would remove" } else { "Removed" },
-            bytes(freed.bytes)
-        )
+        let verb = if dry_run { "Would remove" } else { "Removed" };
+        let mut text = format!("{verb} {versions}: {files}, {}\n", bytes(freed.bytes));
+        if freed.spared > 0 {
+            text += &format!(
+                "Left {} that another store wrote or may use; if it is gone, `tablemill store claim` takes them over\n",
+                counted(freed.spared as u64, "file")
+            );
+        }
+        text
     })
 }

@@ -13,6 +13,7 @@ pub mod serve;
 mod sql;
 pub mod starlake;
 mod stop;
+pub mod store;
 mod tables;
 mod test;
 
@@ -116,6 +117,8 @@ fn dispatch(cli: &Cli, host: Host, limit: Limit, progress: &Arc<Progress>) -> Re
             on_project(&|call| done(history::branch(call, name.as_deref(), from.as_deref(), *delete)))
         }
         Command::Gc { keep, dry_run } => on_project(&|call| done(history::gc(call, *keep, *dry_run))),
+        Command::Verify { repair } => on_project(&|call| store::verify(call, *repair)),
+        Command::Store(command) => on_project(&|call| store::store(call, command)),
         Command::Test(arguments) => on_project(&|call| test::test(call, arguments)),
         Command::Python { arguments } => python::python(&cli.folder, &overrides, &python_host, arguments),
         Command::Starlake(command) => on_project(&|call| command.run(call)),

@@ -11,7 +11,7 @@ use tablemill_model::{Column, Result, Type};
 
 use super::{Quoting, subquery, whole};
 use crate::connection::Identity;
-use crate::delivery::{Found, Load, UNSURE};
+use crate::delivery::{Found, Load};
 use crate::python::Client;
 use crate::rows::Receiver;
 use crate::{Connection, Cursor, Piece, Services, System, Table, files, names};
@@ -116,7 +116,8 @@ impl Table for BigQuery<'_> {
         files::write_parquet(&load.rows, Receiver::BigQuery, &mut file, self.client.services)?;
         std::io::Write::flush(&mut file)?;
         let fields: Vec<_> = load.rows.schema_for(Receiver::BigQuery).iter().map(field).collect();
-        let arguments = json!({ "path": path, "fields": fields, "append": load.append, "mark": load.mark, "unsure": UNSURE });
+        let unsure = crate::mark::unsure(&load.mark);
+        let arguments = json!({ "path": path, "fields": fields, "append": load.append, "mark": load.mark, "unsure": unsure });
         self.client.call::<()>("write", arguments)?;
         Ok(fs_err::remove_file(path)?)
     }

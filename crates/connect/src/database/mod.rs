@@ -63,7 +63,7 @@ fn comment(mark: &str) -> String {
 /// What a table with this comment is. `count` is asked only if it is ours.
 fn commented(comment: Option<&str>, count: impl FnOnce() -> Result<u64>) -> Result<Found> {
     match comment.unwrap_or_default().split_whitespace().find_map(|word| word.strip_prefix(MARK_PREFIX)) {
-        Some(mark) => Ok(Found::Ours { mark: mark.to_owned(), rows: Some(count()?) }),
+        Some(mark) => Ok(Found::Marked { mark: mark.to_owned(), rows: Some(count()?) }),
         None => Ok(Found::Foreign),
     }
 }

@@ -151,7 +151,7 @@ impl<'a> Files<'a> {
         Ok(match self.storage.0.head(name)? {
             None => Found::Absent,
             Some((_, None)) => Found::Foreign,
-            Some((_, Some(mark))) => Found::Ours { mark, rows: None },
+            Some((_, Some(mark))) => Found::Marked { mark, rows: None },
         })
     }
 
@@ -221,12 +221,14 @@ impl Table for Files<'_> {
             return self.marked(&format!("{}/{}", self.folder(), self.part(last)?));
         }
         // A part has gone, or the format has changed, or someone else has put a file here.
+        let (mut marks, mut has_foreign) = (Vec::new(), false);
         for object in self.seen.values() {
-            if self.marked(&object.name)? == Found::Foreign {
-                return Ok(Found::Foreign);
+            match self.marked(&object.name)? {
+                Found::Marked { mark, .. } => marks.push(mark),
+                found => has_foreign |= found.has_foreign(),
             }
         }
-        Ok(Found::unsure())
+        Ok(Found::Mixed { marks, has_foreign })
     }
 
     fn write(&mut self, load: &Load) -> Result<()> {

@@ -9,7 +9,6 @@ use rustix::io::Errno;
 use tablemill_model::{Limit, Result};
 
 use super::{Object, Objects, Put};
-use crate::delivery::UNSURE;
 use crate::failure::outside;
 
 const ATTRIBUTE: &str = "user.tablemill";
@@ -63,7 +62,7 @@ impl Local {
             marked.map_err(outside)?;
             return Ok(fs_err::rename(draft, path)?);
         }
-        fs_err::write(sidecar(path), UNSURE)?;
+        fs_err::write(sidecar(path), crate::mark::unsure(put.mark))?;
         fs_err::rename(draft, path)?;
         Ok(fs_err::write(sidecar(path), put.mark)?)
     }

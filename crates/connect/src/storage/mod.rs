@@ -11,7 +11,10 @@ use std::path::{Path, PathBuf};
 pub(crate) use options::{KEYS, Options, Provider, Url, is_loopback, is_option, options_of};
 use tablemill_model::{Error, Limit, Result};
 
-use crate::Connection;
+use crate::{Connection, Delivered, Found, Shipment, delivery};
+
+/// The mark of a store's own data files.
+const STORED: &str = "stored";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Object {
@@ -77,10 +80,37 @@ impl Storage {
         self.0.download(objects)
     }
 
+    /// `None` if there is no such object.
+    pub fn size(&self, name: &str) -> Result<Option<u64>> {
+        Ok(self.0.head(name)?.map(|(object, _)| object.bytes))
+    }
+
     pub fn upload(&self, file: &Path, name: &str) -> Result<()> {
+        self.upload_marked(file, name, STORED)
+    }
+
+    /// What a delivery of one file would find.
+    pub fn inspect(&self, name: &str) -> Result<Found> {
+        Ok(match self.0.head(name)? {
+            None => Found::Absent,
+            // Store format 2 delivered single files with that mark too.
+            Some((_, Some(mark))) if mark != STORED => Found::Marked { mark, rows: None },
+            Some(_) => Found::Foreign,
+        })
+    }
+
+    /// Delivers a version that is one file, as it is. It replaces a file that has no mark.
+    pub fn deliver(&self, file: &Path, name: &str, shipment: &dyn Shipment) -> Result<Delivered> {
+        if delivery::decide(&self.inspect(name)?, shipment, true)? == Delivered::Present {
+            return Ok(Delivered::Present);
+        }
+        self.upload_marked(file, name, &delivery::mark_of(shipment)).map(|()| Delivered::Replaced)
+    }
+
+    fn upload_marked(&self, file: &Path, name: &str, mark: &str) -> Result<()> {
         self.0.put(Put {
             name,
-            mark: "stored",
+            mark,
             bytes: fs_err::metadata(file)?.len(),
             fill: &mut |sink| copy(file, sink),
             before_showing: &|| Ok(()),

@@ -55,6 +55,10 @@ impl Remote for Bucket {
             .collect())
     }
 
+    fn size(&self, name: &str) -> Result<Option<u64>> {
+        self.with(|storage| storage.size(name))
+    }
+
     fn delete(&self, name: &str) -> Result<()> {
         self.with(|storage| storage.delete(name))
     }

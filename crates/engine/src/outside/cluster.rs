@@ -33,8 +33,11 @@ impl Exchange<'_> {
         let (store, mut urls, mut uploads) = (self.context.store, Vec::new(), Vec::new());
         for part in parts {
             let mut name = part.path.clone();
-            if !store.is_settled(&name) {
-                name = format!("{SCRATCH}/{}", name.rsplit('/').next().unwrap_or_default());
+            if store.is_settled(&name) {
+                store.check_remote_part(self.remote, part)?;
+            } else {
+                let file = name.rsplit('/').next().unwrap_or_default();
+                name = format!("{SCRATCH}/{}{file}", store.scratch_prefix()?);
                 uploads.push((store.path(&part.path), name.clone()));
             }
             urls.push(format!("{}/{name}", self.url));

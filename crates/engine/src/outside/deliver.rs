@@ -7,14 +7,16 @@ use std::time::Instant;
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
-use tablemill_connect::{Delivered, Rows, Shipment, Storage};
-use tablemill_model::external::{Address, Locator, Occasion, Target};
+use tablemill_connect::Delivered;
+use tablemill_model::external::{Occasion, Target};
 use tablemill_model::fingerprint::Encode;
 use tablemill_model::text::nearest_or_all;
-use tablemill_model::{Error, Graph, Kind, Result, Shape, Step, TableName, Version, VersionId, digest};
+use tablemill_model::{Error, Graph, Kind, Result, Shape, Step, TableName, VersionId, digest};
 use tablemill_store::{MAIN, NewCommit, Owed, Promise, Snapshot, WriteLock};
 
-use super::{Outside, at_once};
+use super::at_once;
+use super::send::{Sent, send};
+use super::targets::current_promises;
 use crate::context::Context;
 use crate::{Event, RunReport, RunStatus, Workspace, guarded};
 
@@ -67,7 +69,7 @@ fn identity(context: &Context, target: &Target) -> String {
     digest::of_value(&(&context.workspace.config.env, target.locator.encode()))
 }
 
-fn targets_of<'a>(graph: &'a Graph, table: &'a TableName) -> impl Iterator<Item = &'a Target> {
+pub(super) fn targets_of<'a>(graph: &'a Graph, table: &'a TableName) -> impl Iterator<Item = &'a Target> {
     let outputs = graph.producer(table).into_iter().flat_map(|step| &graph.steps()[step].outputs);
     outputs.filter(move |output| output.table == *table).flat_map(|output| &output.deliver)
 }
@@ -133,22 +135,37 @@ fn promises(
     versions: impl Iterator<Item = (TableName, VersionId)>,
     occasion: &Occasion,
 ) -> Result<Vec<Promise>> {
-    let (config, store, mut promises) = (&context.workspace.config, context.store, Vec::new());
+    let mut all = Vec::new();
     for (table, version) in versions {
         for target in targets_of(graph, &table) {
-            promises.push(Promise {
-                table: table.clone(),
-                version: version.clone(),
-                target: identity(context, target),
-                env: config.env.clone(),
-                place: config.connections.get(&target.locator.connection)?.place().ok(),
-                locator: target.place(occasion)?,
-            });
+            all.push(promise(context, &table, &version, target, occasion)?);
         }
     }
-    let has_rows =
-        |promise: Promise| Ok((store.version(&promise.version)?.shape != Shape::Nothing).then_some(promise));
-    store.new_promises(promises)?.into_iter().map(has_rows).filter_map(Result::transpose).collect()
+    let mut new = Vec::new();
+    for promise in context.store.new_promises(all)? {
+        if context.store.version(&promise.version)?.shape != Shape::Nothing {
+            new.push(promise);
+        }
+    }
+    Ok(new)
+}
+
+pub(super) fn promise(
+    context: &Context,
+    table: &TableName,
+    version: &str,
+    target: &Target,
+    occasion: &Occasion,
+) -> Result<Promise> {
+    let config = &context.workspace.config;
+    Ok(Promise {
+        table: table.clone(),
+        version: version.to_owned(),
+        target: identity(context, target),
+        env: config.env.clone(),
+        place: config.connections.get(&target.locator.connection)?.place().ok(),
+        locator: target.place(occasion)?,
+    })
 }
 
 /// Whether a step has a target that has not been promised its published table.
@@ -170,7 +187,7 @@ pub(crate) fn owed_here(context: &Context) -> Result<Vec<Owed>> {
 }
 
 /// Tries what is owed in this environment, to the targets that have a delivery which is `wanted`.
-fn carry_out(
+pub(super) fn carry_out(
     context: &Context,
     graph: &Graph,
     turn: &WriteLock,
@@ -237,61 +254,6 @@ fn advised(error: Error, owed: &Owed, target: Option<&Target>) -> Error {
     }
 }
 
-struct Sent {
-    action: Delivered,
-    rows: Option<u64>,
-    bytes: Option<u64>,
-}
-
-fn send(context: &Context, version: &str, locator: &Locator, overwrite: bool) -> Result<Sent> {
-    let version = context.store.version(version)?;
-    // One file goes as it is. It carries no mark, so it needs leave to replace whatever has its name.
-    if let (Shape::Files, [file], Address::Path(path), true) =
-        (version.shape, &version.blobs[..], &locator.address, overwrite)
-    {
-        let connection = context.workspace.config.connections.get(&locator.connection)?;
-        context.store.open_blobs(&version.blobs)?;
-        let upload = Storage::open(connection, context.limit())
-            .and_then(|to| to.upload(&context.store.path(&file.path), path));
-        upload.map_err(|error| connection.explain(error))?;
-        return Ok(Sent { action: Delivered::Replaced, rows: None, bytes: Some(file.bytes) });
-    }
-    if version.shape != Shape::Table {
-        return Err(
-            Error::step("it holds files or an object, and only rows are delivered").hint("return a table")
-        );
-    }
-    let outside = Outside { context, limit: context.limit() };
-    outside.with_table(locator, |table| {
-        let (action, rows) = tablemill_connect::deliver(table, &Stored { context, version }, overwrite)?;
-        Ok(Sent { action, rows: Some(rows), bytes: table.bytes_written() })
-    })
-}
-
-struct Stored<'a> {
-    context: &'a Context<'a>,
-    version: Version,
-}
-
-impl Shipment for Stored<'_> {
-    fn version(&self) -> &str {
-        &self.version.id
-    }
-
-    fn total(&self) -> u64 {
-        self.version.rows()
-    }
-
-    fn shared_with(&self, earlier: &str) -> Result<Option<u64>> {
-        self.context.rows_kept(earlier, &self.version.id)
-    }
-
-    fn rows(&self, skipped: u64) -> Result<Rows> {
-        let rest = self.context.portion(&self.version, skipped..self.total(), self.context.limit())?;
-        Ok(Rows { files: self.context.store.open_parts(&rest.parts)?, schema: rest.schema })
-    }
-}
-
 /// Whether `subject`, a table or the start of an id, means this delivery.
 fn means(subject: &str, owed: &Owed) -> bool {
     owed.table == TableName::new(subject) || (subject.len() >= 4 && owed.id.starts_with(subject))
@@ -310,9 +272,15 @@ impl Workspace {
         Ok(all)
     }
 
-    /// Tries deliveries again, with all others to the same targets, so that they stay in order.
+    /// Tries deliveries again, with all others to the same targets, so that they stay in order. A table that is
+    /// named also has its published version sent to each of its targets that lacks it.
     pub fn retry_deliveries(&self, subjects: &[String]) -> Result<Vec<DeliveryReport>> {
         let turn = self.take_turn()?;
+        let (context, published) = (Context::new(self, self.store.scratch(&turn)?), self.snapshot(None)?);
+        let graph = context.load_project(&published)?;
+        let mut again = current_promises(&context, &graph, &published)?;
+        again.retain(|promise| subjects.iter().any(|subject| promise.table == TableName::new(subject)));
+        self.store.promise(&turn, &again)?;
         let chosen = self.deliveries(subjects)?;
         if let Some(other) = chosen.first().filter(|_| chosen.iter().all(|owed| owed.env != self.config.env))
         {
@@ -320,8 +288,6 @@ impl Workspace {
                 other.env.as_ref().map_or("leave out `--env`".to_owned(), |env| format!("add `--env {env}`"));
             return Err(Error::usage("the deliveries are owed in another environment").hint(hint));
         }
-        let context = Context::new(self, self.store.scratch(&turn)?);
-        let graph = context.load_project(&self.snapshot(None)?)?;
         let reports = carry_out(&context, &graph, &turn, |owed| chosen.contains(owed))?;
         self.limit.check().map(|()| reports)
     }

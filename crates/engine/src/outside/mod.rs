@@ -4,6 +4,8 @@ mod bucket;
 mod cluster;
 mod deliver;
 mod leaks;
+mod send;
+mod targets;
 
 use std::path::PathBuf;
 
@@ -16,6 +18,8 @@ use tablemill_connect::{Finding, Services, Table};
 use tablemill_duck::Session;
 use tablemill_model::external::Locator;
 use tablemill_model::{Body, Limit, Result, Runtime};
+pub use targets::Claimed;
+pub(crate) use targets::{check_targets, send_again};
 
 use crate::context::Context;
 use crate::worker::Request;

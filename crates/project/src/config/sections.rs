@@ -14,6 +14,8 @@ const DEFAULT_CACHE_BYTES: u64 = 20_000_000_000;
 #[derive(Clone, Debug, Default)]
 pub struct StoreConfig {
     pub path: PathBuf,
+    /// The store of commands without an environment, if `path` is an environment's own folder inside it.
+    pub default_path: Option<PathBuf>,
     pub data: Option<PathBuf>,
     /// Where the files are kept, if that is an object store. The store's own data folder is then a cache.
     pub bucket: Option<Connection>,
@@ -31,7 +33,8 @@ pub struct SparkConfig {
 }
 
 impl Config {
-    pub(super) fn read_store(&self) -> Result<StoreConfig> {
+    /// `is_named` tells whether the environment has a `path` of its own.
+    pub(super) fn read_store(&self, is_named: bool) -> Result<StoreConfig> {
         let locate = |key: &str| self.locate(&["store", key]);
         let settings =
             Settings::new(self.section("store"), &["path", "data", "cache", "must_exist"], &locate)?;
@@ -45,8 +48,14 @@ impl Config {
         let bucket =
             self.section("store").get("data").map(|data| self.connections.holding(data, &locate("data")));
         let bucket = bucket.transpose()?.flatten();
+        let written = folder("path")?.unwrap_or_else(|| self.root.join(".tablemill"));
+        let (path, default_path) = match &self.env {
+            Some(env) if !is_named => (written.join("envs").join(folder_name(env)), Some(written)),
+            _ => (written, None),
+        };
         Ok(StoreConfig {
-            path: folder("path")?.unwrap_or_else(|| self.root.join(".tablemill")),
+            path,
+            default_path,
             data: if bucket.is_some() { None } else { folder("data")? },
             bucket,
             cache_bytes: read_bytes(&settings, "cache")?.unwrap_or(DEFAULT_CACHE_BYTES),
@@ -97,6 +106,13 @@ impl Config {
             read_bytes(&settings, "memory")?,
         ))
     }
+}
+
+/// An environment may have any name, such as `eu/prod` or `..`.
+fn folder_name(env: &str) -> String {
+    let is_plain =
+        !env.is_empty() && env.chars().all(|letter| letter.is_alphanumeric() || "-_".contains(letter));
+    if is_plain { env.to_owned() } else { tablemill_model::digest::of_bytes(env) }
 }
 
 fn read_bytes(settings: &Settings, key: &str) -> Result<Option<u64>> {

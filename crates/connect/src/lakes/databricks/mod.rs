@@ -148,7 +148,9 @@ impl Table for ExternalDelta<'_> {
             }
         }
         Ok(match self.connect("READ_WRITE")?.inspect()? {
-            Found::Ours { .. } if self.registered.is_none() => Found::unsure(),
+            Found::Marked { mark, rows } if self.registered.is_none() => {
+                Found::Marked { mark: crate::mark::unsure(&mark), rows }
+            }
             found => found,
         })
     }
