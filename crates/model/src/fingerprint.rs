@@ -51,10 +51,11 @@ impl Encode for Write {
             close_missing,
             validity,
             by_clock,
+            only_if_later,
             dedupe,
             dedupe_by,
         } = self;
-        json!({
+        let object = json!({
             "strategy": strategy.name(),
             "key": key,
             "timestamp": timestamp,
@@ -65,7 +66,8 @@ impl Encode for Write {
             "by_clock": by_clock,
             "dedupe": dedupe,
             "dedupe_by": dedupe_by,
-        })
+        });
+        if_set(object, [("only_if_later", json!(only_if_later))])
     }
 }
 

@@ -44,6 +44,9 @@ pub struct Write {
     pub validity: Option<(String, String)>,
     /// For SCD2: a later `timestamp` alone opens a version, and the clock dates it.
     pub by_clock: bool,
+    /// Whether a row needs a later `timestamp` to replace the table's, and not only one that is not earlier.
+    /// The column may then be text.
+    pub only_if_later: bool,
     /// Whether a repeated key keeps one row, in place of failing: the latest by `dedupe_by`, or else any.
     pub dedupe: bool,
     pub dedupe_by: Option<String>,

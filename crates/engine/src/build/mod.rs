@@ -69,6 +69,14 @@ pub(crate) struct Builder<'a> {
     failed_input: std::sync::OnceLock<TableName>,
 }
 
+/// An output's table before its write.
+struct Before<'a> {
+    /// Its published version.
+    base: Option<&'a Version>,
+    /// What [`Builder::prepare`] made of that.
+    prepared: Option<&'a Version>,
+}
+
 impl Builder<'_> {
     fn is_afresh(&self) -> bool {
         self.afresh.load(Ordering::Relaxed)
@@ -189,14 +197,16 @@ impl Builder<'_> {
             return Ok(self.run.as_published(step));
         }
 
+        let mut totals = batch.totals;
+        write::carry_sightings(self.previous().map(|build| &build.recipe.totals), &mut totals);
         let mut versions = Vec::new();
         for (position, (output, base)) in step.outputs.iter().zip(&bases).enumerate() {
             let chosen = batch.writes.iter().find(|(at, _)| *at == position).map(|(_, write)| write);
             versions.push(match (&batch.versions[position], base) {
                 (Some(id), _) => {
                     let (batch, write) = (context.store.version(id)?, chosen.unwrap_or(&output.write));
-                    let version =
-                        self.write(&job, output, write, base.as_ref(), prepared[position].as_ref(), batch)?;
+                    let before = Before { base: base.as_ref(), prepared: prepared[position].as_ref() };
+                    let version = self.write(&job, output, write, before, batch, &mut totals)?;
                     match base {
                         // A batch that was made just now has been compared with the table already.
                         Some(base) if reused || version.id != *id => {
@@ -220,7 +230,7 @@ impl Builder<'_> {
             false if appended_files || by_cursor || read_new_rows => Status::Incremental,
             false => Status::Built,
         };
-        let mut recipe = self.recipe(declared, batch.observed, batch.totals);
+        let mut recipe = self.recipe(declared, batch.observed, totals);
         if was_edited {
             recipe.declared.insert(Fact::Code, "edited while running".to_owned());
         }
@@ -241,7 +251,12 @@ impl Builder<'_> {
             let base = base
                 .as_ref()
                 .filter(|base| !output.before.is_empty() && !self.is_afresh() && base.shape == Shape::Table);
-            let statements = write::Statements { context: self.run.context, table: &output.table, inputs };
+            let statements = write::Statements {
+                context: self.run.context,
+                table: &output.table,
+                inputs,
+                limit: &self.limit(),
+            };
             let version = base.map(|base| statements.apply(&output.before, base, false)).transpose()?;
             for bound in
                 inputs.iter_mut().filter(|bound| version.is_some() && bound.input.table == output.table)
@@ -253,15 +268,15 @@ impl Builder<'_> {
         Ok(prepared)
     }
 
-    /// The output's next version, given its published one and what [`Builder::prepare`] made of that.
+    /// The output's next version.
     fn write(
         &self,
         job: &Job,
         output: &Output,
         write: &Write,
-        base: Option<&Version>,
-        prepared: Option<&Version>,
+        Before { base, prepared }: Before,
         batch: Version,
+        totals: &mut Totals,
     ) -> Result<Version> {
         // Returning no table keeps what has accumulated, also where the step does the accumulating itself.
         if let Some(base) = base.filter(|_| batch.shape == Shape::Nothing && !self.is_afresh())
@@ -270,7 +285,8 @@ impl Builder<'_> {
             return Ok(base.clone());
         }
         let context = self.run.context;
-        let statements = write::Statements { context, table: &output.table, inputs: &job.inputs };
+        let statements =
+            write::Statements { context, table: &output.table, inputs: &job.inputs, limit: &self.limit() };
         let is_new = prepared.is_none() && !output.before.is_empty();
         let started = is_new
             .then(|| statements.apply(&output.before, &batch, true))
@@ -285,7 +301,7 @@ impl Builder<'_> {
             time: self.run.started,
             limit: &self.limit(),
         };
-        let mut version = write::apply(context, &target, batch)?;
+        let mut version = write::apply_with_totals(context, &target, batch, totals)?;
         if !output.after.is_empty() {
             version = statements.apply(&output.after, &version, false)?;
         }

@@ -1,30 +1,25 @@
 //! A source in another system. Its pieces are fetched, where they are new, and read like any data files.
 //!
-//! With a `cursor`, what is fetched is a batch to upsert, and the state holds the highest value in it.
+//! With a `cursor`, what is fetched is a batch to upsert; see [`cursor`].
+
+mod cursor;
+mod refetch;
+pub(super) mod saved_state;
+mod state;
 
 use std::cell::RefCell;
 use std::collections::HashMap;
 
-use serde::{Deserialize, Serialize};
 use tablemill_connect::{Cursor, Piece, Table};
 use tablemill_model::external::External;
-use tablemill_model::fingerprint::Encode;
 use tablemill_model::source::{Readers, is_gzipped};
-use tablemill_model::sql_text::identifier;
-use tablemill_model::{Contents, Error, Kind, Limit, Result, Source, SourceFile, Type, Write, digest};
+use tablemill_model::{Kind, Limit, Result, Source, SourceFile, digest};
 
+use self::state::State;
 use super::source::{Origin, read_rows};
 use super::{Job, Yielded};
 use crate::context::Context;
 use crate::outside::Outside;
-
-#[derive(Default, Serialize, Deserialize)]
-struct State {
-    /// Of what was read. A cursor means nothing in another table or database.
-    subject: String,
-    cursor: Option<Cursor>,
-    manifest: Option<String>,
-}
 
 /// What changes whenever the source does. One that cannot be reached counts as changed, and its step says why.
 pub(crate) fn fingerprint(context: &Context, external: &External) -> Result<String> {
@@ -69,8 +64,29 @@ impl Origin for Fetcher<'_> {
 }
 
 pub(super) fn execute(job: &Job, external: &External, limit: &Limit) -> Result<Yielded> {
+    if let Some(column) = &external.cursor {
+        return cursor::execute(job, external, column, limit);
+    }
+    let state = State::new(job, external)?;
+    // Without a cursor the state only saves work, so one that cannot be read does no harm.
+    let earlier = State::saved(job).unwrap_or_default().filter(|earlier| earlier.subject == state.subject);
+    let manifest = earlier.and_then(|earlier| earlier.manifest);
+    let mut yielded = fetch(job, external, manifest.as_deref(), None, limit)?;
+    yielded.state = Some(serde_json::to_string(&State { manifest: yielded.state.take(), ..state })?);
+    Ok(yielded)
+}
+
+/// Reads the pieces that `manifest` does not list and, of those, the rows from `cursor` on.
+fn fetch(
+    job: &Job,
+    external: &External,
+    manifest: Option<&str>,
+    cursor: Option<&Cursor>,
+    limit: &Limit,
+) -> Result<Yielded> {
     let outside = Outside { context: job.context(), limit };
-    let outcome = outside.with_table(&external.locator, |table| read(job, external, table, limit));
+    let outcome =
+        outside.with_table(&external.locator, |table| read(job, external, table, manifest, cursor, limit));
     // Whatever is wrong with it, it is this step that has failed, and `retries` applies.
     outcome.map_err(|error| match error.kind {
         Kind::Interrupted | Kind::Internal => error,
@@ -78,13 +94,15 @@ pub(super) fn execute(job: &Job, external: &External, limit: &Limit) -> Result<Y
     })
 }
 
-fn read(job: &Job, external: &External, table: &mut dyn Table, limit: &Limit) -> Result<Yielded> {
+fn read(
+    job: &Job,
+    external: &External,
+    table: &mut dyn Table,
+    manifest: Option<&str>,
+    cursor: Option<&Cursor>,
+    limit: &Limit,
+) -> Result<Yielded> {
     let (context, locator) = (job.context(), &external.locator);
-    let place = context.workspace.config.connections.get(&locator.connection)?.place()?;
-    let subject = digest::of_value(&(place, external.encode(), job.builder.step.outputs[0].write.encode()));
-    let earlier = job.state.as_deref().and_then(|state| serde_json::from_str::<State>(state).ok());
-    let earlier = earlier.filter(|state| state.subject == subject && job.base.is_some()).unwrap_or_default();
-
     let pieces = table.list()?;
     let mut options = external.options.clone();
     for (column, kind) in pieces.iter().flat_map(|piece| &piece.types) {
@@ -98,43 +116,6 @@ fn read(job: &Job, external: &External, table: &mut dyn Table, limit: &Limit) ->
     };
     let source = Source { files: pieces.iter().map(file).collect(), options, readers: Readers::default() };
     let pieces = pieces.into_iter().map(|piece| (piece.name.clone(), piece)).collect();
-    let fetcher = Fetcher { table: RefCell::new(table), pieces, cursor: earlier.cursor.as_ref() };
-    let mut yielded = read_rows(job, &source, &fetcher, earlier.manifest.as_deref(), limit)?;
-
-    let mut cursor = None;
-    if let (Some(column), [Some((batch, _))]) = (&external.cursor, &yielded.outputs[..]) {
-        cursor = highest(context, batch, column, limit)?.or(earlier.cursor.clone());
-        let upsert = job.builder.step.outputs[0].write.clone();
-        upsert.key.iter().try_for_each(|key| batch.schema.require(key).map(drop))?;
-        // Rows that were fetched before a column came or changed may be out of date, so all are fetched again.
-        let is_reshaped = job.base.is_some_and(|base| base.schema != batch.schema);
-        if earlier.cursor.is_some() && is_reshaped {
-            return read(
-                &Job { state: None, inputs: Vec::new(), ..*job },
-                external,
-                *fetcher.table.borrow_mut(),
-                limit,
-            );
-        }
-        yielded.writes.extend(earlier.cursor.is_none().then(|| (0, Write::default())));
-    }
-    yielded.state = Some(serde_json::to_string(&State { subject, cursor, manifest: yielded.state.take() })?);
-    Ok(yielded)
-}
-
-fn highest(context: &Context, batch: &Contents, column: &str, limit: &Limit) -> Result<Option<Cursor>> {
-    let kind = &batch.schema.require(column)?.kind;
-    if !kind.is_number() && !matches!(kind, Type::Date | Type::Timestamp { .. } | Type::Text) {
-        let error = Error::step(format!("the cursor `{column}` has the type {kind}"));
-        return Err(error.hint("choose a column of numbers, dates, timestamps or texts"));
-    }
-    let query = format!("select max({})::varchar from {}", identifier(column), context.scan(&batch.parts)?);
-    let value = context.session(limit)?.text(&query)?;
-    // Not every database takes an offset without its minutes.
-    let minutes = if matches!(kind, Type::Timestamp { zone: Some(_), .. }) { ":00" } else { "" };
-    Ok((!value.is_empty()).then(|| Cursor {
-        column: column.to_owned(),
-        value: value + minutes,
-        is_number: kind.is_number(),
-    }))
+    let fetcher = Fetcher { table: RefCell::new(table), pieces, cursor };
+    read_rows(job, &source, &fetcher, manifest, limit)
 }

@@ -8,20 +8,30 @@ use tablemill_model::sql_text::literal;
 use tablemill_model::text::listed;
 use tablemill_model::{Error, Limit, Load, Location, Result, SourceFile, Strategy, Write};
 
+use super::external::saved_state::{self, Writer};
 use super::one_file::{self, FileRead};
 use super::{Job, Yielded, source_files};
 use crate::write;
 
 pub(super) fn execute(job: &Job, load: &Load, limit: &Limit) -> Result<Yielded> {
     let context = job.context();
-    let mut read: BTreeSet<(String, String)> =
-        job.state.as_deref().and_then(|state| serde_json::from_str(state).ok()).unwrap_or_default();
+    let known = files_read(job)?;
+    let takes_over = known.is_none() && job.base.is_some_and(|base| base.rows() > 0);
+    let mut read = known.unwrap_or_default();
     let mut session = context.session(limit)?;
     let mut arrived: Vec<(String, &Write)> = Vec::new();
     for (file, write) in &load.files {
         if read.insert((file.name.clone(), context.cache.digest(&file.path, limit)?)) {
             arrived.extend(rows_of(job, &mut session, load, file)?.map(|rows| (rows, write)));
         }
+    }
+    if takes_over && would_append(&arrived) {
+        let table = job.builder.step.name();
+        return Err(Error::step("the table has rows from another step, so its files may be in it already")
+            .hint(format!(
+                "to keep those rows, run it once with no files in its folder; \
+                 to load it afresh, use `tablemill run {table} --full-refresh`"
+            )));
     }
     let mut yielded = Yielded { state: Some(serde_json::to_string(&read)?), ..Yielded::default() };
     // With no new files, a table that exists is left alone, and one that does not is made empty.
@@ -75,6 +85,22 @@ pub(super) fn execute(job: &Job, load: &Load, limit: &Limit) -> Result<Yielded> 
         yielded.outputs.push(Some((batch(&arrived, query)?, None)));
     }
     Ok(yielded)
+}
+
+/// The name and digest of each file that the table has. `None` if no load has written it.
+fn files_read(job: &Job) -> Result<Option<BTreeSet<(String, String)>>> {
+    let Some(state) = job.state.as_deref() else { return Ok(None) };
+    match serde_json::from_str(state) {
+        Ok(files) => Ok(Some(files)),
+        Err(_) if matches!(saved_state::writer(state), Some(Writer::Files | Writer::External)) => Ok(None),
+        Err(error) => Err(saved_state::unreadable(job, "list of the files that were loaded", &error)),
+    }
+}
+
+/// Whether a file is appended to the table's rows, and no later one replaces them all.
+fn would_append(arrived: &[(String, &Write)]) -> bool {
+    let has = |strategy| arrived.iter().any(|(_, write)| write.strategy == strategy);
+    has(Strategy::Append) && !has(Strategy::Replace)
 }
 
 /// A query for one file's rows; `None` if the file is empty.

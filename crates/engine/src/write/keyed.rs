@@ -3,20 +3,23 @@
 //! Each builds temporary tables: `incoming` from the batch, and `matched`, the table's rows with those
 //! keys and the part that each is in. From these it knows which parts to rewrite.
 
+use std::collections::HashSet;
+use std::path::PathBuf;
+
 use tablemill_duck::Session;
-use tablemill_duck::relation::{distinguishing, row_digest, scan};
+use tablemill_duck::relation::{difference_in_any_order, distinguishing, row_digest, scan};
 use tablemill_model::sql_text::{identifier, identifiers, literal};
 use tablemill_model::text::joined;
 use tablemill_model::{Column, Error, Result, Type, Write};
 
-use super::Splice;
 use super::fit::Fitted;
+use super::{Splice, Target};
 use crate::context::Context;
 
-const PART: &str = "__tablemill_part";
+pub(super) const PART: &str = "__tablemill_part";
 
 pub(super) struct Merge<'a> {
-    context: &'a Context<'a>,
+    pub context: &'a Context<'a>,
     pub write: &'a Write,
     pub fitted: &'a Fitted,
     pub session: Session,
@@ -24,9 +27,10 @@ pub(super) struct Merge<'a> {
 }
 
 impl<'a> Merge<'a> {
-    pub fn new(context: &'a Context<'a>, write: &'a Write, fitted: &'a Fitted) -> Result<Self> {
+    pub fn new(context: &'a Context<'a>, target: &Target<'a>, fitted: &'a Fitted) -> Result<Self> {
+        let write = target.write;
         let key = if write.key.is_empty() { &write.partition } else { &write.key };
-        let mut session = context.session(context.limit())?;
+        let mut session = context.session(target.limit)?;
         session.define_view("batch", &fitted.incoming)?;
         Ok(Self { context, write, fitted, session, key })
     }
@@ -41,7 +45,7 @@ impl<'a> Merge<'a> {
             "{} and ({} or {})",
             self.same_key("old", "new"),
             self.same_values(&self.fitted.own),
-            self.not_later()
+            self.is_outdated()
         );
         self.temporary(
             "changes",
@@ -62,14 +66,22 @@ impl<'a> Merge<'a> {
             return self.insert(&format!("from incoming {order}"));
         }
         self.find_matches()?;
-        let digest = |session: &mut Session, rows| session.text(&row_digest(&self.fitted.own, rows));
-        let session = &mut self.session;
-        if session.count("from matched")? == session.count("from incoming")?
-            && digest(session, "matched")? == digest(session, "incoming")?
-        {
+        if self.matches_are_the_batch()? {
             return Ok(Splice::default());
         }
         self.replace("incoming", "true", &format!("(from incoming {order})"))
+    }
+
+    /// Whether `matched` and `incoming` hold the very same rows. Their digests can only prove that they differ.
+    fn matches_are_the_batch(&mut self) -> Result<bool> {
+        let (session, columns) = (&mut self.session, &self.fitted.own);
+        if session.count("from matched")? != session.count("from incoming")?
+            || session.text(&row_digest(columns, "matched"))?
+                != session.text(&row_digest(columns, "incoming"))?
+        {
+            return Ok(false);
+        }
+        Ok(session.count(&difference_in_any_order(columns, "matched", "incoming"))? == 0)
     }
 
     pub fn temporary(&mut self, name: &str, query: &str) -> Result<()> {
@@ -79,9 +91,6 @@ impl<'a> Merge<'a> {
     /// Defines `incoming` as the batch with one row for each key, or fails and shows a key that has no winner.
     pub fn one_row_per_key(&mut self) -> Result<()> {
         let key = identifiers(self.key);
-        let repeated = |rows: &str| {
-            format!("select {key}, count(*) as {PART} from {rows} group by {key} having count(*) > 1")
-        };
         let mut rows = "batch";
         if self.write.dedupe {
             let latest =
@@ -94,30 +103,49 @@ impl<'a> Merge<'a> {
             )?;
             rows = "latest";
         } else if let Some(timestamp) = self.write.timestamp.as_deref().map(identifier)
-            && self.session.count(&format!("{} limit 1", repeated(rows)))? > 0
+            && self.has_repeated_keys(rows)?
         {
             let latest = format!("rank() over (partition by {key} order by {timestamp} desc nulls last) = 1");
-            self.temporary("latest", &format!("select distinct * from batch qualify {latest}"))?;
+            self.temporary("latest", &self.without_copies(&format!("(from batch qualify {latest})")))?;
             rows = "latest";
         }
-        let mut sample = self.session.sample(&format!("{} order by {key} limit 5", repeated(rows)))?;
-        if let Some(first) = sample.rows.first() {
-            let values = self
-                .key
-                .iter()
-                .zip(first)
-                .map(|(name, value)| format!("{name} = {}", value.as_deref().unwrap_or("null")));
-            let (tie, hint) = match &self.write.timestamp {
-                Some(timestamp) => (format!(" with the same `{timestamp}`"), "keep one of them in the step"),
-                None => {
-                    (String::new(), "keep one of them in the step, or set `timestamp` to say which row wins")
-                }
-            };
-            let message = format!("the key {} is repeated in the new rows{tie}", joined(values, ", "));
-            sample.columns.splice(self.key.len().., ["rows".to_owned()]);
-            return Err(Error::step(message).sample(sample).hint(hint));
-        }
+        self.refuse_repeats(rows, &key)?;
         Ok(self.session.define_view("incoming", &format!("from {rows}"))?)
+    }
+
+    pub fn has_repeated_keys(&mut self, rows: &str) -> Result<bool> {
+        let key = identifiers(self.key);
+        Ok(self.session.count(&format!("select 1 from {rows} group by {key} having count(*) > 1 limit 1"))?
+            > 0)
+    }
+
+    /// A query that gives each distinct row once. `select distinct` would take `-0.0` for `0.0`.
+    pub fn without_copies(&self, rows: &str) -> String {
+        format!("select distinct on ({}) * from {rows}", distinguishing(&self.fitted.own, "").join(", "))
+    }
+
+    /// Fails, and shows the key, if two of `rows` agree in the columns `by`.
+    pub fn refuse_repeats(&mut self, rows: &str, by: &str) -> Result<()> {
+        let key = identifiers(self.key);
+        let repeated =
+            format!("select {key}, count(*) as {PART} from {rows} group by {by} having count(*) > 1");
+        let mut sample = self.session.sample(&format!("{repeated} order by {key} limit 5"))?;
+        let Some(first) = sample.rows.first() else { return Ok(()) };
+        let (tie, hint) = match &self.write.timestamp {
+            Some(timestamp) => (format!(" with the same `{timestamp}`"), "keep one of them in the step"),
+            None => (String::new(), "keep one of them in the step, or set `timestamp` to say which row wins"),
+        };
+        let message = format!("the key {} is repeated in the new rows{tie}", self.shown_key(first));
+        sample.columns.splice(self.key.len().., ["rows".to_owned()]);
+        Err(Error::step(message).sample(sample).hint(hint))
+    }
+
+    /// `a = 1, b = null`, from a row that starts with the key's columns.
+    pub fn shown_key(&self, row: &[Option<String>]) -> String {
+        let pair = |(name, value): (&String, &Option<String>)| {
+            format!("{name} = {}", value.as_deref().unwrap_or("null"))
+        };
+        joined(self.key.iter().zip(row).map(pair), ", ")
     }
 
     pub fn same_key(&self, a: &str, b: &str) -> String {
@@ -139,11 +167,15 @@ impl<'a> Merge<'a> {
         )
     }
 
-    /// Whether the timestamp keeps the row `new` from replacing `old`. Null is earlier than any time.
-    pub fn not_later(&self) -> String {
-        self.write.timestamp.as_deref().map(identifier).map_or("false".to_owned(), |timestamp| {
-            format!("(new.{timestamp} is null or coalesce(new.{timestamp} <= old.{timestamp}, false))")
-        })
+    /// Whether the timestamp keeps the row `new` from replacing `old`.
+    pub fn is_outdated(&self) -> String {
+        match self.write.timestamp.as_deref().map(identifier) {
+            None => "false".to_owned(),
+            Some(timestamp) if self.write.only_if_later => {
+                format!("(new.{timestamp} is null or coalesce(new.{timestamp} <= old.{timestamp}, false))")
+            }
+            Some(timestamp) => format!("coalesce(new.{timestamp} < old.{timestamp}, false)"),
+        }
     }
 
     /// The table's rows so far, each with the path of its part.
@@ -188,7 +220,7 @@ impl<'a> Merge<'a> {
     }
 
     pub fn insert(&mut self, rows: &str) -> Result<Splice> {
-        Ok(Splice { removed: Vec::new(), added: self.context.write_parts(&mut self.session, rows)? })
+        Ok(Splice { removed: HashSet::new(), added: self.context.write_parts(&mut self.session, rows)? })
     }
 
     /// Removes the rows of `matched` that pass `removable` and have a key in the table `keys`, and adds `rows`.
@@ -197,24 +229,20 @@ impl<'a> Merge<'a> {
         let touched = self.session.texts(&format!(
             "select distinct old.{PART} from matched old semi join {keys} new on {removed}"
         ))?;
-        let touched: Vec<std::path::PathBuf> =
-            touched.into_iter().flatten().flatten().map(Into::into).collect();
+        let touched: HashSet<PathBuf> = touched.into_iter().flatten().flatten().map(Into::into).collect();
         if touched.is_empty() {
             return self.insert(rows);
         }
         let paths = self.context.store.open_parts(&self.fitted.table.parts)?;
         let positions: Vec<usize> =
             (0..paths.len()).filter(|position| touched.contains(&paths[*position])).collect();
-        if !touched.iter().all(|path| paths.contains(path)) {
+        if positions.iter().map(|position| &paths[*position]).collect::<HashSet<_>>().len() != touched.len() {
             return Err(Error::internal("DuckDB named a part that the table does not have"));
         }
         // By position, since one file may be a part twice.
         let old = scan(positions.iter().map(|position| &paths[*position]), "");
         let survivors = format!("select old.* from {old} old anti join {keys} new on {removed}");
-        Ok(Splice { removed: positions, ..self.insert(&format!("{survivors} union all by name {rows}"))? })
-    }
-
-    pub fn without_part(rows: &str) -> String {
-        format!("(select * exclude ({PART}) from {rows})")
+        let added = self.insert(&format!("{survivors} union all by name {rows}"))?.added;
+        Ok(Splice { removed: positions.into_iter().collect(), added })
     }
 }

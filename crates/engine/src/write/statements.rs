@@ -1,7 +1,7 @@
 //! SQL statements that change an output before or after its write. They work on a scratch copy.
 
 use tablemill_model::sql_text::identifier;
-use tablemill_model::{Result, Statement, TableName, Version};
+use tablemill_model::{Limit, Result, Statement, TableName, Version};
 
 use crate::context::Context;
 use crate::inputs::{Bound, Views};
@@ -10,6 +10,7 @@ pub(crate) struct Statements<'a> {
     pub context: &'a Context<'a>,
     pub table: &'a TableName,
     pub inputs: &'a [Bound],
+    pub limit: &'a Limit,
 }
 
 impl Statements<'_> {
@@ -17,7 +18,7 @@ impl Statements<'_> {
     pub fn apply(&self, statements: &[Statement], version: &Version, emptied: bool) -> Result<Version> {
         let (context, name) = (self.context, self.table.quoted());
         // A catalog of its own, in which the copy is a table and everything else only a view.
-        let (mut session, views) = (context.session(context.limit())?, Views::default());
+        let (mut session, views) = (context.session(self.limit)?, Views::default());
         let catalog = identifier(&format!("scratch for {}", self.table));
         session.execute(&format!("attach ':memory:' as {catalog}; use {catalog}"))?;
         let mut run = || {

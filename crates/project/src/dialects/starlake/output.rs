@@ -140,6 +140,7 @@ impl Project<'_> {
                 )
             }),
             by_clock: scd2,
+            only_if_later: timed || scd2,
             dedupe: given.upper("on").is_some_and(|on| on != "TARGET"),
             dedupe_by: given.text("timestamp"),
             ..Write::default()
