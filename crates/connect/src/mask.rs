@@ -29,17 +29,14 @@ pub fn conceal(secret: &str) {
 /// The ways in which a secret turns up: in a URL, in JSON, in a header, or a line at a time.
 fn spellings(secret: &str) -> Vec<String> {
     let secret = secret.trim();
-    let in_url = utf8_percent_encode(secret, URL_RESERVED).to_string();
     let in_json = serde_json::Value::from(secret).to_string();
     let mut found = vec![
-        in_url.replace("%20", "+"),
-        in_url.replace("%2F", "/"),
-        in_url,
         percent_decode_str(secret).decode_utf8_lossy().into_owned(),
         in_json[1..in_json.len() - 1].to_owned(),
         secret.replace('\\', "\\\\").replace('\'', "\\'"),
         BASE64_STANDARD_NO_PAD.encode(secret),
     ];
+    found.extend(url_spellings(secret));
     // After other bytes, as in `user:password`, only the characters that those have no part in are known.
     found.extend((0..3).filter_map(|shift| {
         let encoded = BASE64_STANDARD_NO_PAD.encode([&[0; 2][..shift], secret.as_bytes()].concat());
@@ -59,6 +56,44 @@ fn spellings(secret: &str) -> Vec<String> {
 
 pub fn text(text: &str) -> String {
     masked(text, &locked(&CONCEALED))
+}
+
+/// Whether `text` holds a secret that is too long to be there by chance.
+pub fn holds_secret(text: &str) -> bool {
+    locked(&CONCEALED).iter().any(|secret| secret.len() >= DISTINCT_LENGTH && text.contains(secret))
+}
+
+/// Whether `text` holds `secret`, in any of its usual disguises.
+pub fn holds(text: &str, secret: &str) -> bool {
+    spellings(secret).iter().any(|spelling| spelling.len() >= DISTINCT_LENGTH && text.contains(spelling))
+}
+
+/// The ways in which `secret` is written in a URL.
+pub fn url_spellings(secret: &str) -> [String; 3] {
+    let in_url = utf8_percent_encode(secret, URL_RESERVED).to_string();
+    [in_url.clone(), in_url.replace("%20", "+"), in_url.replace("%2F", "/")]
+}
+
+/// How much of an unfinished line can be masked and shown: the cut splits no character and no secret, not even
+/// one of which only the start has come.
+pub fn safe_cut(line: &[u8]) -> usize {
+    cut_between(line, &locked(&CONCEALED))
+}
+
+fn cut_between(line: &[u8], secrets: &[String]) -> usize {
+    let longest = secrets.iter().map(String::len).max().unwrap_or(0);
+    // Any secret that starts before here is whole, and so is the character after it.
+    let last = line.len().saturating_sub(longest + 1);
+    let splits_secret = |cut: usize, secret: &String| {
+        let around = &line[cut.saturating_sub(secret.len() - 1)..cut + secret.len() - 1];
+        around.windows(secret.len()).any(|window| window == secret.as_bytes())
+    };
+    let is_safe = |cut: &usize| {
+        let splits_character = line[*cut] & 0b1100_0000 == 0b1000_0000;
+        !splits_character && !secrets.iter().any(|secret| splits_secret(*cut, secret))
+    };
+    // Only a line of nothing but overlapping secrets has no such place near its end, and it is cut all the same.
+    (last.saturating_sub(4 * longest + 4).max(1)..=last).rev().find(is_safe).unwrap_or(last)
 }
 
 fn masked(text: &str, secrets: &[String]) -> String {
@@ -119,6 +154,25 @@ mod tests {
         for user in ["", "a:", "ab:", "abc:"] {
             let header = BASE64_STANDARD_NO_PAD.encode(format!("{user}correct horse battery!"));
             assert!(masked(&header, &spellings("correct horse battery")).len() <= 14, "{header}");
+        }
+    }
+
+    #[test]
+    fn a_line_is_masked_alike_whole_and_in_pieces() {
+        let secrets = ["Zq7-sécret".to_owned(), "another one".to_owned()];
+        let mut random = fastrand::Rng::with_seed(8);
+        for _ in 0..200 {
+            let words = ["Zq7-sécret", "another one", "é", "Zq7", " "];
+            let line: String = (0..60).map(|_| random.choice(words).unwrap()).collect();
+            let (mut shown, mut pending) = (String::new(), Vec::new());
+            for piece in line.as_bytes().chunks(random.usize(1..40)) {
+                pending.extend(piece);
+                let cut = cut_between(&pending, &secrets);
+                let cut = if pending.len() < 40 { 0 } else { cut };
+                shown += &masked(&String::from_utf8(pending.drain(..cut).collect()).unwrap(), &secrets);
+            }
+            shown += &masked(&String::from_utf8(pending).unwrap(), &secrets);
+            assert_eq!(shown, masked(&line, &secrets));
         }
     }
 

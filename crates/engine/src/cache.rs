@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{LazyLock, Mutex};
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -35,6 +35,8 @@ struct State {
     answers_used: HashSet<String>,
     /// What each file held when this operation first looked.
     first_seen: HashMap<PathBuf, String>,
+    /// When the engine last had each file open.
+    read: HashMap<PathBuf, Instant>,
 }
 
 pub(crate) struct Cache {
@@ -86,7 +88,17 @@ impl Cache {
         Ok(self.digest(&path, limit)? != self.digest_now(&self.project.join(path), limit)?)
     }
 
-    fn digest_now(&self, path: &Path, limit: &Limit) -> Result<String> {
+    /// Records that the engine opens a file, so that no running step is taken for its reader.
+    pub fn note_read(&self, path: &Path) {
+        locked(&self.state).read.insert(path.to_owned(), Instant::now());
+    }
+
+    pub fn has_read_since(&self, path: &Path, time: Instant) -> bool {
+        locked(&self.state).read.get(path).is_some_and(|read| *read >= time)
+    }
+
+    /// `path` is absolute.
+    pub fn digest_now(&self, path: &Path, limit: &Limit) -> Result<String> {
         let Some(metadata) = path.metadata().ok().filter(|metadata| metadata.is_file()) else {
             return Ok(ABSENT.into());
         };
@@ -108,6 +120,7 @@ impl Cache {
         let changed =
             UNIX_EPOCH + Duration::new(metadata.ctime().max(0) as u64, metadata.ctime_nsec() as u32);
         let settled = SystemTime::now() > changed + tick;
+        self.note_read(path);
         let digest = digest_file(path, limit).map_err(|error| match error.kind {
             tablemill_model::Kind::System => {
                 let shown = path.strip_prefix(&self.project).unwrap_or(path).to_string_lossy();
@@ -115,6 +128,7 @@ impl Cache {
             }
             _ => error,
         })?;
+        self.note_read(path);
         if settled && path.to_str().is_some() {
             let mut state = locked(&self.state);
             state.saved.digests.insert(path.to_owned(), (stamp, digest.clone()));
@@ -126,7 +140,8 @@ impl Cache {
     /// Failing to save only makes the next operation slower, so it is not reported.
     pub fn save(&self) {
         let Some(state) = LazyLock::get(&self.state) else { return };
-        let State { saved, changed: changed @ true, answers_used, first_seen } = &mut *locked(state) else {
+        let State { saved, changed: changed @ true, answers_used, first_seen, .. } = &mut *locked(state)
+        else {
             return;
         };
         *changed = false;

@@ -5,13 +5,15 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use tablemill_connect::mask::DISTINCT_LENGTH;
 use tablemill_duck::Session;
-use tablemill_model::{Outline, Query, Recipe, Result, Runtime, TableName, digest};
+use tablemill_model::{Fact, Outline, Query, Recipe, Result, Runtime, TableName, digest};
 use tablemill_project::Discovery;
 use tablemill_store::Snapshot;
 
 use crate::Event;
 use crate::context::Context;
+use crate::observed::{Reach, Reader};
 use crate::worker::Request;
 
 pub(crate) struct Inspector<'a> {
@@ -26,6 +28,8 @@ struct Remembered {
     discovery: Discovery,
     /// Of the environment and the watched files, when it was found.
     digest: String,
+    /// The other files, the listings and the environment variables that the import read.
+    read: Vec<(Fact, String)>,
 }
 
 impl<'a> Inspector<'a> {
@@ -43,12 +47,85 @@ impl<'a> Inspector<'a> {
         let digests = files.into_iter().map(|file| self.context.cache.digest(file, self.context.limit()));
         Ok(digest::of_value(&(environment, digests.collect::<Result<Vec<_>>>()?)))
     }
+
+    fn still_holds(&self, remembered: &Remembered) -> Result<bool> {
+        for (fact, value) in &remembered.read {
+            if self.context.read_value(fact)? != *value {
+                return Ok(false);
+            }
+        }
+        Ok(self.digest_of(&remembered.discovery)? == remembered.digest)
+    }
+
+    /// Imports a file, and remembers the answer under `key` if it can tell when that goes out of date.
+    fn import(&self, runtime: Runtime, adapter: &str, file: &str, key: &str) -> Result<Discovery> {
+        let context = self.context;
+        let mut print = |text: &str| context.emit(Event::Printed { source: file, text });
+        let mut worker = context.workers.take(context, runtime)?;
+        worker.observe(context);
+        let mut discovery: Discovery =
+            worker.ask(&Request::Discover { adapter, file }, context.limit(), &mut print)?;
+        let evidence = worker.evidence()?;
+        drop(worker);
+
+        let modules = discovery.found.iter().flat_map(|found| &found.modules);
+        let files = modules.map(String::as_str).chain([file]).collect();
+        let reader = Reader { files, packages: Vec::new(), neighbours: &Vec::new };
+        let read = evidence.facts(context, &reader, Reach::Machine)?;
+        let root = &context.workspace.config.root;
+        for (fact, _) in &read {
+            // A data file that is read on import shapes the code as a module does.
+            if let Fact::File(path) = fact
+                && path != file
+                && !path.starts_with('/')
+                && evidence.has_journaled(path)
+                && root.join(path).is_file()
+            {
+                discovery.found.iter_mut().for_each(|found| found.modules.push(path.clone()));
+            }
+        }
+        let remembered = Remembered { digest: self.digest_of(&discovery)?, discovery, read };
+        let was_edited = remembered.discovery.watched.iter().any(|file| evidence.was_edited(root, file));
+        // There is no telling what another program's answer depends on.
+        if !was_edited && !evidence.started_programs() && !remembered.shows_variable() {
+            context.cache.put(key, &remembered)?;
+        }
+        Ok(remembered.discovery)
+    }
+}
+
+impl Remembered {
+    /// Whether an option holds the value of an environment variable, which must not be written to the cache.
+    fn shows_variable(&self) -> bool {
+        let values = self.read.iter().filter_map(|(fact, _)| match fact {
+            Fact::Env(name) => std::env::var(name).ok(),
+            _ => None,
+        });
+        values.filter(|value| value.len() >= DISTINCT_LENGTH).any(|value| {
+            self.discovery
+                .found
+                .iter()
+                .flat_map(|found| found.details.values())
+                .any(|detail| holds(detail, &value))
+        })
+    }
+}
+
+fn holds(json: &Value, text: &str) -> bool {
+    match json {
+        Value::String(own) => own.contains(text),
+        Value::Array(items) => items.iter().any(|item| holds(item, text)),
+        Value::Object(fields) => fields.values().any(|field| holds(field, text)),
+        _ => false,
+    }
 }
 
 impl tablemill_project::Inspector for Inspector<'_> {
     fn outline(&self, query: &Query) -> Result<Outline> {
-        let key =
-            format!("outline:{}", digest::of_value(&(&query.text, self.context.packages.version("duckdb"))));
+        let key = format!(
+            "outline-2:{}",
+            digest::of_value(&(&query.text, self.context.packages.version("duckdb")))
+        );
         if let Some(outline) = self.context.cache.get(&key) {
             return Ok(outline);
         }
@@ -67,18 +144,10 @@ impl tablemill_project::Inspector for Inspector<'_> {
         // Taken first, so that an edit during the import leaves the answer out of date.
         self.digest(file)?;
         let key = format!("discovery:{adapter}:{file}");
-        if let Some(Remembered { discovery, digest }) = context.cache.get(&key)
-            && self.digest_of(&discovery)? == digest
-        {
-            return Ok(discovery);
+        match context.cache.get::<Remembered>(&key) {
+            Some(remembered) if self.still_holds(&remembered)? => Ok(remembered.discovery),
+            _ => self.import(runtime, adapter, file, &key),
         }
-        let mut print = |text: &str| context.emit(Event::Printed { source: file, text });
-        let mut worker = context.workers.take(context, runtime)?;
-        let discovery: Discovery =
-            worker.ask(&Request::Discover { adapter, file }, context.limit(), &mut print)?;
-        let remembered = Remembered { digest: self.digest_of(&discovery)?, discovery };
-        context.cache.put(&key, &remembered)?;
-        Ok(remembered.discovery)
     }
 
     fn call(&self, module: &str, function: &str, arguments: Value) -> Result<Value> {

@@ -1,6 +1,10 @@
 //! The versions of installed Python packages, read from their metadata without importing anything.
+//!
+//! A package from an index is known by its version. One that was built from local code can change under the
+//! same version, so it is also known by a digest of its files.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
@@ -14,6 +18,7 @@ pub(crate) struct Packages {
     /// By normalized name: the version, and the metadata folder.
     installed: OnceLock<BTreeMap<String, (String, PathBuf)>>,
     index: OnceLock<Index>,
+    digest: OnceLock<String>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -21,11 +26,18 @@ struct Index {
     /// The distributions that provide each import name.
     providers: BTreeMap<String, BTreeSet<String>>,
     requirements: BTreeMap<String, Vec<String>>,
+    /// For each distribution that no index provided, a digest of its files.
+    local_builds: BTreeMap<String, String>,
 }
 
 impl Packages {
     pub fn new(search_path: &[PathBuf]) -> Self {
-        Self { search_path: search_path.to_vec(), installed: OnceLock::new(), index: OnceLock::new() }
+        Self {
+            search_path: search_path.to_vec(),
+            installed: OnceLock::new(),
+            index: OnceLock::new(),
+            digest: OnceLock::new(),
+        }
     }
 
     fn installed(&self) -> &BTreeMap<String, (String, PathBuf)> {
@@ -43,9 +55,26 @@ impl Packages {
         })
     }
 
-    /// Changes whenever anything is installed or removed.
+    /// Changes whenever anything is installed, installed again or removed.
     pub fn digest(&self) -> String {
-        digest::of_value(&format!("{:?}", (self.installed(), &self.search_path)))
+        let compute = || {
+            let stamp = |folder: &PathBuf| {
+                let found = folder.join("RECORD").metadata().or_else(|_| folder.metadata()).ok()?;
+                Some((found.ino(), found.len(), found.ctime(), found.ctime_nsec()))
+            };
+            let stamps: Vec<_> = self.installed().values().map(|(_, folder)| stamp(folder)).collect();
+            digest::of_bytes(format!("{:?}", (self.installed(), stamps, &self.search_path)))
+        };
+        self.digest.get_or_init(compute).clone()
+    }
+
+    /// The version, with the digest of a local build.
+    pub fn build(&self, distribution: &str, cache: &Cache) -> Option<String> {
+        let version = self.version(distribution)?;
+        Some(match self.index(cache).local_builds.get(distribution) {
+            Some(files) => local_version(version, files),
+            None => version.to_owned(),
+        })
     }
 
     pub fn version(&self, distribution: &str) -> Option<&str> {
@@ -60,8 +89,8 @@ impl Packages {
         }
         let mut facts = Facts::new();
         while let Some(name) = pending.pop() {
-            let Some(version) = self.version(name) else { continue };
-            if facts.insert(Fact::Package(name.to_owned()), version.to_owned()).is_none() {
+            let Some(version) = self.build(name, cache) else { continue };
+            if facts.insert(Fact::Package(name.to_owned()), version).is_none() {
                 pending.extend(
                     self.index(cache).requirements.get(name).into_iter().flatten().map(String::as_str),
                 );
@@ -80,12 +109,38 @@ impl Packages {
                         index.providers.entry(import).or_default().insert(name.clone());
                     }
                     index.requirements.insert(name.clone(), requirements_of(folder));
+                    if let Some(files) = local_build(folder) {
+                        index.local_builds.insert(name.clone(), files);
+                    }
                 }
                 let _ = cache.put(&key, &index);
                 index
             })
         })
     }
+}
+
+/// How a package that was built from local code is shown and compared.
+pub(crate) fn local_version(version: &str, digest: &str) -> String {
+    format!("{version} (build {digest:.12})")
+}
+
+/// A digest of the hashes that the installer recorded, unless the distribution came from an index.
+fn local_build(folder: &Path) -> Option<String> {
+    // Installers write `direct_url.json` for all but an index (PEP 610). Conda's is that of its own build machine.
+    let installer = read(folder, "INSTALLER");
+    let is_direct = folder.join("direct_url.json").exists() && installer.trim() != "conda";
+    if !is_direct && !installer.is_empty() {
+        return None;
+    }
+    // Scripts, bytecode and metadata hold paths and times, which differ between two installations of one build.
+    let is_code = |line: &&str| {
+        let path = line.split(',').next().unwrap_or_default();
+        !path.starts_with("..") && !path.ends_with(".pyc") && !path.contains(".dist-info/")
+    };
+    let record = read(folder, "RECORD");
+    let files: BTreeSet<&str> = record.lines().filter(is_code).filter(|line| line.contains('=')).collect();
+    (!files.is_empty()).then(|| digest::of_value(&files))
 }
 
 fn normalized(name: &str) -> String {

@@ -1,10 +1,14 @@
 //! Runs each step after those that it needs, within a number of jobs and a budget of memory.
 //!
 //! A running step may name another that it needs after all. It then gives up its place while it waits,
-//! so that one job is enough for any graph.
+//! so that one job is enough for any graph. It keeps its process, so while many steps wait, only the steps
+//! that they need are started.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::any::Any;
+use std::collections::{BTreeSet, HashSet, VecDeque};
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::Instant;
 
 use tablemill_model::{Graph, Result, locked};
 
@@ -29,6 +33,10 @@ struct State {
     reserved: u64,
     /// The steps that hold the one shared runtime. Each but the last is waiting for the next.
     exclusive: Vec<usize>,
+    /// The steps that wait for another, in the order in which they began to.
+    waiting: Vec<usize>,
+    /// The first panic. No work is done after it, and [`Scheduler::run`] passes it on.
+    panic: Option<Box<dyn Any + Send>>,
 }
 
 #[derive(Clone, Default)]
@@ -39,6 +47,8 @@ struct Node {
     missing: usize,
     awaits: Option<usize>,
     reserved: u64,
+    has_started: bool,
+    ended: Option<Instant>,
 }
 
 impl<'a> Scheduler<'a> {
@@ -53,10 +63,7 @@ impl<'a> Scheduler<'a> {
             let mut state = locked(&self.state);
             self.want(&mut state, steps.into_iter().collect());
             while state.unfinished > 0 {
-                if self.has_room(&state)
-                    && let Some(step) = state.ready.pop_front()
-                {
-                    state.active += 1;
+                if let Some(step) = self.start_next(&mut state) {
                     let thread = std::thread::Builder::new().stack_size(crate::STACK_BYTES);
                     if thread.spawn_scoped(scope, move || self.work_from(step, work)).is_err() {
                         drop(state);
@@ -68,6 +75,20 @@ impl<'a> Scheduler<'a> {
                 }
             }
         });
+        if let Some(panic) = locked(&self.state).panic.take() {
+            resume_unwind(panic);
+        }
+    }
+
+    pub fn is_done(&self, step: usize) -> bool {
+        locked(&self.state).nodes[step].done || self.held.contains(&step)
+    }
+
+    /// The steps that have been under way at some time since `time`.
+    pub fn under_way_since(&self, time: Instant) -> Vec<usize> {
+        let nodes = &locked(&self.state).nodes;
+        let overlaps = |node: &Node| node.has_started && node.ended.is_none_or(|ended| ended >= time);
+        (0..nodes.len()).filter(|step| overlaps(&nodes[*step])).collect()
     }
 
     /// Lets `step` wait until `other` is done, and schedules `other` if need be. Fails if that is a cycle.
@@ -82,7 +103,11 @@ impl<'a> Scheduler<'a> {
         }
         self.want(&mut state, vec![other]);
         state.nodes[step].awaits = Some(other);
-        self.stand_aside(state, step, |state| state.nodes[other].done).nodes[step].awaits = None;
+        state.waiting.push(step);
+        let mut state = self.stand_aside(state, step, |state| state.nodes[other].done);
+        state.nodes[step].awaits = None;
+        state.waiting.retain(|waiting| *waiting != step);
+        self.changed.notify_all();
         Ok(())
     }
 
@@ -118,6 +143,39 @@ impl<'a> Scheduler<'a> {
         locked(&self.state).exclusive.retain(|holder| *holder != step);
         self.changed.notify_all();
         outcome
+    }
+
+    /// Gives a job to the next step that may start, if there is one.
+    fn start_next(&self, state: &mut State) -> Option<usize> {
+        if !self.has_room(state) || state.ready.is_empty() {
+            return None;
+        }
+        let held_back: u64 = state.waiting.iter().map(|step| state.nodes[*step].reserved).sum();
+        let mut position = 0;
+        if state.waiting.len() >= 2 * self.jobs || held_back > self.memory / 2 {
+            let needed = self.needed_first(state);
+            position = state.ready.iter().position(|step| needed.contains(step))?;
+        }
+        let step = state.ready.remove(position)?;
+        state.active += 1;
+        state.nodes[step].has_started = true;
+        Some(step)
+    }
+
+    /// The unfinished steps that the latest waiting steps need. Those of earlier ones might all wait in turn.
+    /// What is needed may want the shared runtime, so the needs of its holders are among them.
+    fn needed_first(&self, state: &State) -> HashSet<usize> {
+        let latest = state.waiting.iter().rev().take(self.jobs);
+        let mut pending: Vec<usize> = latest.chain(&state.exclusive).copied().collect();
+        let mut needed = HashSet::new();
+        while let Some(step) = pending.pop() {
+            for &next in self.graph.upstream(step).iter().chain(&state.nodes[step].awaits) {
+                if !state.nodes[next].done && !self.held.contains(&next) && needed.insert(next) {
+                    pending.push(next);
+                }
+            }
+        }
+        needed
     }
 
     /// Whether a whole job is free.
@@ -169,9 +227,14 @@ impl<'a> Scheduler<'a> {
     /// Runs `step`, then whichever is ready, so that a run of quick steps needs few threads.
     fn work_from(&self, mut step: usize, work: &(dyn Fn(usize) + Sync)) {
         loop {
-            work(step);
+            let has_panicked = locked(&self.state).panic.is_some();
+            let outcome = if has_panicked { Ok(()) } else { catch_unwind(AssertUnwindSafe(|| work(step))) };
             let mut state = locked(&self.state);
+            if let Err(panic) = outcome {
+                state.panic.get_or_insert(panic);
+            }
             state.nodes[step].done = true;
+            state.nodes[step].ended = Some(Instant::now());
             state.unfinished -= 1;
             state.reserved -= std::mem::take(&mut state.nodes[step].reserved);
             state.exclusive.retain(|holder| *holder != step);
@@ -186,9 +249,7 @@ impl<'a> Scheduler<'a> {
             state.active -= 1;
             state.light.remove(&step);
             self.changed.notify_all();
-            let has_room = self.has_room(&state);
-            let Some(next) = state.ready.pop_front_if(|_| has_room) else { return };
-            state.active += 1;
+            let Some(next) = self.start_next(&mut state) else { return };
             step = next;
         }
     }

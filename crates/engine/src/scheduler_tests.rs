@@ -71,3 +71,38 @@ fn a_late_cycle_is_an_error_and_not_a_deadlock() {
     });
     assert_eq!(*locked(&errors), ["these tables form a cycle: t.000 -> t.002 -> t.001 -> t.000"]);
 }
+
+#[test]
+fn few_steps_wait_at_a_time_however_many_read_late() {
+    // Each of the first hundred steps reads one of the next hundred, and all of those read the last.
+    let (graph, held) = (graph(&vec![Vec::new(); 201]), BTreeSet::new());
+    for jobs in 1..4 {
+        let scheduler = Scheduler::new(&graph, &held, jobs, 100);
+        let (under_way, most) = (AtomicUsize::new(0), AtomicUsize::new(0));
+        scheduler.run(0..200, &|step| {
+            most.fetch_max(under_way.fetch_add(1, SeqCst) + 1, SeqCst);
+            if step < 200 {
+                scheduler.wait_for(step, (step + 100).min(200)).unwrap();
+            }
+            under_way.fetch_sub(1, SeqCst);
+        });
+        assert!(most.load(SeqCst) <= 8 * jobs, "{most:?} with {jobs} jobs");
+    }
+}
+
+#[test]
+fn a_panic_ends_the_run_and_no_reader_is_built_after_it() {
+    let (graph, held) = (graph(&[vec![], vec![0], vec![]]), BTreeSet::new());
+    let scheduler = Scheduler::new(&graph, &held, 2, 0);
+    let reader_ran = AtomicBool::new(false);
+    let outcome = crate::guarded(|| {
+        scheduler.run(0..3, &|step| match step {
+            0 => assert_eq!(step, 9, "the reporter broke"),
+            1 => reader_ran.store(true, SeqCst),
+            _ => scheduler.wait_for(step, 1).unwrap(),
+        });
+        Ok(())
+    });
+    assert!(outcome.unwrap_err().message.contains("the reporter broke"));
+    assert!(!reader_ran.load(SeqCst));
+}

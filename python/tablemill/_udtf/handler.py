@@ -8,6 +8,7 @@ from typing import Any
 
 from tablemill import _core
 from tablemill._errors import Error
+from tablemill._worker import journal, modules
 from tablemill._worker.failure import describe
 
 
@@ -50,6 +51,9 @@ def work(job: dict[str, Any], store: str) -> int:
     if failure:
         exception, method, row = failure
         raise _explained(exception, function, method, json.loads(row))
+    # Reading the code does not reveal the modules that it imports by a computed name.
+    for file in modules.current().files():
+        journal.note("read", modules.ROOT / file)
     return rows
 
 

@@ -8,7 +8,8 @@ from tablemill._errors import Error
 from tablemill._worker import modules
 
 _MAX_FRAMES = 20
-_MAX_MESSAGE = 4000
+# The engine shortens a message further, once it has masked the secrets in it.
+_MAX_MESSAGE = 1_000_000
 _INSTALL_AS = {
     "pyspark": "'tablemill[spark]'",
     "grpc": "'tablemill[spark]'",

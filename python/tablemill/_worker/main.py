@@ -3,16 +3,18 @@
 Each request names an adapter: a module with `discover(file)` and `run(task)`.
 """
 
+import contextlib
 import json
 import logging
 import os
 import sys
+from collections.abc import Iterator
 from importlib import import_module
 from typing import Any
 
 from tablemill import dialects
 from tablemill._spark import session
-from tablemill._worker import modules, plots
+from tablemill._worker import hooks, journal, libraries, modules, plots
 from tablemill._worker.failure import describe
 from tablemill._worker.task import Task
 
@@ -42,7 +44,7 @@ class Engine:
     def _handle(self, request: dict[str, Any]) -> dict[str, Any]:
         process = os.getpid()
         try:
-            with modules.isolated() as loaded, session.scope():
+            with modules.isolated() as loaded, session.scope(), _noting_extensions(loaded):
                 if "call" in request:
                     call = request["call"]
                     return {
@@ -77,6 +79,15 @@ class Engine:
         self._replies.flush()
 
 
+@contextlib.contextmanager
+def _noting_extensions(loaded: modules.Loaded) -> Iterator[None]:
+    try:
+        yield
+    finally:
+        for path in loaded.extensions():
+            journal.add("keep", path, path)
+
+
 def main() -> None:
     del sys.argv[1:]
     handler = logging.StreamHandler()
@@ -87,5 +98,7 @@ def main() -> None:
     logger.propagate = False
     dialects.enable()
     modules.install()
+    hooks.install()
+    libraries.install()
     session.install()
     Engine().serve()

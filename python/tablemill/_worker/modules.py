@@ -11,12 +11,11 @@ import importlib.util
 import os
 import sys
 import sysconfig
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from importlib.machinery import ModuleSpec, SourceFileLoader
 from pathlib import Path
 from types import CodeType, ModuleType
-from typing import Any
 
 ROOT = Path.cwd()
 _OWN = str(Path(__file__).parent.parent) + os.sep
@@ -24,14 +23,16 @@ _OWN = str(Path(__file__).parent.parent) + os.sep
 
 @dataclass
 class Loaded:
-    """What one request has imported."""
+    """What one request has imported and used."""
 
     before: set[str]
     packages: set[str] = field(default_factory=set)
     """Those named at run time, which reading the code cannot reveal."""
-    read: set[str] = field(default_factory=set)
-    written: set[str] = field(default_factory=set)
-    watches_files: bool = False
+    journaled: set[tuple[str, str]] = field(default_factory=set)
+    variables_set: set[str] = field(default_factory=set)
+    """The environment variables that the project's code has given a value of its own."""
+    watches_outside: bool = False
+    """Whether files outside the project go into the journal too."""
     code_files: set[str] = field(default_factory=set)
     """Code that was read as text, such as a query."""
 
@@ -46,12 +47,19 @@ class Loaded:
             names += [node.module or ""] if isinstance(node, ast.ImportFrom) else []
             self.packages.update(name.partition(".")[0] for name in names)
 
+    def extensions(self) -> list[str]:
+        """The compiled local modules that it has loaded. A process cannot load one again."""
+        new = (sys.modules[name] for name in sys.modules.keys() - self.before)
+        paths = (vars(module).get("__file__") for module in new if isinstance(module, ModuleType))
+        return [path for path in paths if isinstance(path, str) and path.endswith(".so") and is_local(path)]
+
     def files(self) -> list[str]:
         paths = (vars(module).get("__file__") for module in self.modules().values())
         return sorted({shown(path) for path in paths if path} | self.code_files)
 
 
 _requests: list[Loaded] = []
+_plain_get_code = SourceFileLoader.get_code
 
 
 def shown(path: str) -> str:
@@ -68,6 +76,7 @@ def _installed_folders() -> tuple[str, ...]:
     return (_OWN, *(os.path.join(folder, "") for folder in folders))
 
 
+@functools.lru_cache(maxsize=4096)
 def is_local(path: str) -> bool:
     in_package = f"{os.sep}site-packages{os.sep}" in shown(path) or f"{os.sep}dist-packages{os.sep}" in shown(
         path
@@ -88,48 +97,42 @@ def _compiled(source: bytes, path: str) -> CodeType:
     return compile(source, path, "exec", dont_inherit=True)
 
 
-class _SourceLoader(SourceFileLoader):
-    """Never uses bytecode files, which miss an edit that keeps the file's size within one second."""
-
-    def get_code(self, fullname: str) -> CodeType:
-        return _compiled(self.get_data(self.path), self.path)
-
-
-class _Finder:
-    @staticmethod
-    def find_spec(
-        name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
-    ) -> ModuleSpec | None:
-        spec = PathFinder.find_spec(name, path, target)
-        if spec and spec.origin and type(spec.loader) is SourceFileLoader and is_local(spec.origin):
-            spec.loader = _SourceLoader(name, spec.origin)
-            return spec
-        return None
+def _get_code(loader: SourceFileLoader, fullname: str) -> CodeType | None:
+    """Local code never comes from bytecode files, which miss an edit that keeps the size within one second."""
+    path = os.path.abspath(loader.path)
+    if not is_local(path):
+        return _plain_get_code(loader, fullname)
+    if _requests:
+        _requests[-1].code_files.add(shown(path))
+    return _compiled(loader.get_data(path), path)
 
 
 def install() -> None:
-    """Makes the project importable, and starts noting what user code reads."""
+    """Makes the project importable, and starts noting what user code imports."""
     _installed_folders()
     sys.path.insert(0, str(ROOT))
-    sys.meta_path.insert(sys.meta_path.index(PathFinder), _Finder)
+    SourceFileLoader.get_code = _get_code  # type: ignore[assignment,method-assign]
     plain_import = importlib.import_module
 
     @functools.wraps(plain_import)
     def noting_import(name: str, package: str | None = None) -> ModuleType:
         if _requests and is_local(sys._getframe(1).f_code.co_filename):
             _requests[-1].packages.add(name.partition(".")[0])
+            try:
+                return plain_import(name, package)
+            except ModuleNotFoundError as error:
+                # The file may appear later.
+                stem = (error.name or name).replace(".", os.sep)
+                for folder in filter(is_local, sys.path):
+                    _requests[-1].code_files.add(shown(os.path.join(folder, f"{stem}.py")))
+                raise
         return plain_import(name, package)
 
     importlib.import_module = noting_import
-    sys.addaudithook(_note_open)
 
 
-def _note_open(event: str, arguments: tuple[Any, ...]) -> None:
-    if event == "open" and _requests and _requests[-1].watches_files and isinstance(arguments[0], str | Path):
-        path = os.path.abspath(arguments[0])
-        if shown(path) != path and is_local(path):
-            writes = arguments[2] & (os.O_WRONLY | os.O_RDWR)
-            (_requests[-1].written if writes else _requests[-1].read).add(shown(path))
+def running() -> Loaded | None:
+    return _requests[-1] if _requests else None
 
 
 def current() -> Loaded:
@@ -142,7 +145,7 @@ def isolated() -> Iterator[Loaded]:
     suspended = _requests[-1].modules() if _requests else {}
     for name in suspended:
         del sys.modules[name]
-    saved = (sys.path[:], sys.argv[:], dict(os.environ), os.getcwd(), sys.stdout, sys.stderr)
+    saved = (sys.path[:], sys.argv[:], _environment(), os.getcwd(), sys.stdout, sys.stderr)
     os.chdir(ROOT)
     _requests.append(Loaded(before=set(sys.modules)))
     try:
@@ -153,9 +156,14 @@ def isolated() -> Iterator[Loaded]:
         sys.modules.update(suspended)
         sys.path[:], sys.argv[:], environment, folder, sys.stdout, sys.stderr = saved
         os.chdir(folder)
-        if os.environ != environment:
-            os.environ.clear()
-            os.environ.update(environment)
+        if _environment() != environment:
+            os.environb.clear()
+            os.environb.update(environment)
+
+
+def _environment() -> dict[bytes, bytes]:
+    """A copy that bypasses the hooks on `os.environ`, which would take far longer."""
+    return dict(vars(os.environ)["_data"])
 
 
 def load(file: str) -> ModuleType:
@@ -182,7 +190,7 @@ def _enter_package(name: str, folder: Path) -> None:
 
 
 def _execute(name: str, path: Path) -> ModuleType:
-    loader = _SourceLoader(name, str(path))
+    loader = SourceFileLoader(name, str(path))
     spec = importlib.util.spec_from_file_location(name, path, loader=loader)
     assert spec is not None
     module = _register(importlib.util.module_from_spec(spec))

@@ -32,15 +32,15 @@ class Scan:
         self.file = file
         self._path = modules.ROOT / file
         loaded = modules.current()
-        loaded.watches_files = True
+        # Options may be computed from any file, and what is found here is cached.
+        loaded.watches_outside = True
         self.module: ModuleType = session.retrying(lambda: load(file))
-        loaded.watches_files = False
+        loaded.watches_outside = False
         self.tree = ast.parse(self._path.read_bytes(), str(self._path))
-        # A data file that is read on import shapes the code as a module does.
-        data = {path for path in loaded.read - loaded.written if (modules.ROOT / path).is_file()}
-        self._files = {*loaded.files(), *data}
+        self._files = set(loaded.files())
         self._packages = set(loaded.packages)
-        self._watched = {file, *self._files}
+        packages_above = (str(folder / "__init__.py") for folder in Path(file).parents[:-1])
+        self._watched = {file, *self._files, *packages_above}
         self._resolved: dict[Import, tuple[list[Path], str | None]] = {}
         self._imports: dict[Path, set[Import]] = {}
         self._own: dict[ast.stmt, _Statement] = {}
@@ -128,7 +128,7 @@ class Scan:
         folders = list(start) if start else None
         for part in parts:
             # A file that appears later would change what the import finds.
-            for folder in folders or [str(modules.ROOT), str(self._path.parent)]:
+            for folder in folders or [str(self._path.parent), *filter(modules.is_local, sys.path)]:
                 self._watched |= {
                     modules.shown(f"{folder}/{part}{ending}") for ending in (".py", "/__init__.py")
                 }

@@ -36,8 +36,13 @@ def decode(text: str | None) -> dict[str, Any]:
     def untagged(entry: dict[str, Any]) -> Any:
         return _READERS[entry[_TAG]](entry["value"]) if _TAG in entry else entry
 
-    # The table's last step may have been in another language, whose state means nothing here.
-    return dict(json.loads(text, object_hook=untagged)) if text and text.startswith("{") else {}
+    try:
+        return dict(json.loads(text, object_hook=untagged)) if text else {}
+    except (ArithmeticError, KeyError, TypeError, ValueError):
+        hint = (
+            "use the Tablemill that saved it, or start the table afresh: `tablemill run TABLE --full-refresh`"
+        )
+        raise refusal("the step's saved state cannot be read", hint) from None
 
 
 def encode(state: dict[str, Any]) -> str | None:

@@ -1,6 +1,7 @@
 """One execution of a step, as adapters see it."""
 
 import json
+import threading
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 from tablemill._errors import Error, from_engine
 from tablemill._frames import Handed, load
 from tablemill._frames.results import Written, save
-from tablemill._worker import modules, state
+from tablemill._worker import journal, modules, state
 from tablemill._worker.secrets import Secrets
 
 
@@ -53,17 +54,19 @@ class Task:
         self.outputs: list[dict[str, str]] = request["outputs"]
         self.plots = Path(request["plots"])
         self.vars = Vars(request["vars"])
-        self.secrets = Secrets(request["secrets"])
+        self.secrets = Secrets(request["secrets"], lambda name: self.ask({"secret": name}))
         self.state = state.decode(request["state"])
         self.continues: bool = request["continues"]
         self.handed: list[Handed] = list(self.inputs.values())
         """All that the step has been given so far."""
         self.asked_whole: set[str] = set()
         self._ask = ask
+        self._asking = threading.Lock()
 
     def need(self, table: str, form: str) -> Handed:
         """A late input, once the engine has brought it up to date."""
-        return self._given(table=table, form=form)
+        self.handed.append(self._given(table=table, form=form))
+        return self.handed[-1]
 
     def portion(self, alias: str, portion: str, form: str) -> Handed:
         """Of a declared input: `all`, the `unread` rows, or those `read` when the step last ran."""
@@ -73,7 +76,7 @@ class Task:
         return self.handed[-1]
 
     def ask(self, question: Any) -> Any:
-        """Older versions of an input, data from a connection, or the run's id."""
+        """Older versions of an input, data from a connection, a secret, or the run's id."""
         return self._answer({"ask": question})
 
     def _given(self, **need: Any) -> Handed:
@@ -81,7 +84,9 @@ class Task:
         return handed
 
     def _answer(self, message: dict[str, Any]) -> Any:
-        answer = self._ask(message)
+        # The step's threads and forked processes share one line to the engine.
+        with self._asking, journal.locked():
+            answer = self._ask(message)
         if "refuse" in answer:
             raise from_engine(json.dumps(answer["refuse"]), answer["refuse"]["message"])
         return answer["give"]
@@ -90,13 +95,12 @@ class Task:
         return load(self.need(table, form))
 
     def save(self, result: Any) -> list[Written]:
-        return save(result, self.outputs, self.inputs.values())
+        return save(result, self.outputs, self.handed)
 
     def conclude(self, outputs: list[Written], loaded: modules.Loaded) -> dict[str, Any]:
         observed = {
             "vars": sorted(self.vars.read),
             "all_vars": self.vars.read_all,
-            "secrets": sorted(self.secrets.read),
             "asked_whole": sorted(self.asked_whole),
             "modules": loaded.files(),
             "packages": sorted(loaded.packages),

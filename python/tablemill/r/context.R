@@ -6,9 +6,8 @@ STATE_MARK <- "R:"
 new_context <- function(task) {
   ctx <- new.env(parent = emptyenv())
   ctx$vars <- structure(list(), values = task$vars, class = "tablemill_vars")
-  # The table's last step may have been in another language, whose state means nothing here.
-  ctx$state <- if (startsWith(task$state %||% "", STATE_MARK)) unserialize(charToRaw(substring(task$state, 3, 1e9))) else list()
-  ctx$secrets <- structure(list(), values = task$secrets, class = "tablemill_secrets")
+  ctx$state <- if (is.null(task$state)) list() else restored_state(task$state)
+  ctx$secrets <- structure(list(), known = as.character(task$secrets), given = new.env(), class = "tablemill_secrets")
   ctx$root <- root
   ctx$log <- function(...) cat(..., "\n", sep = "")
   ctx$is_whole <- function(parameter) {
@@ -17,6 +16,13 @@ new_context <- function(task) {
   }
   ctx$read <- function(table, as = "data.frame") load_input(need(table, FORMS[[match.arg(as, names(FORMS))]]))
   ctx
+}
+
+restored_state <- function(text) {
+  tryCatch(unserialize(charToRaw(substring(text, nchar(STATE_MARK) + 1, 1e9))), error = function(error) {
+    hint <- "use the R that saved it, or start the table afresh: `tablemill run TABLE --full-refresh`"
+    refuse("the step's saved state cannot be read", hint)
+  })
 }
 
 saved_state <- function(ctx) {
@@ -35,14 +41,18 @@ all_vars <- function(x, ...) {
   attr(x, "values")
 }
 
+# The engine hands over a value only when the step asks for it.
 read_secret <- function(x, name, ...) {
   name <- chartr("-", "_", tolower(name))
-  attr(x, "values")[[name]] %||% stop("the secret `", name, "` is not set; run `tablemill secret set ", name, "`", call. = FALSE)
+  if (!name %in% attr(x, "known")) stop("the secret `", name, "` is not set; run `tablemill secret set ", name, "`", call. = FALSE)
+  given <- attr(x, "given")
+  if (is.null(given[[name]])) given[[name]] <- ask_engine(list(ask = list(secret = name)))
+  given[[name]]
 }
 
 registerS3method("$", "tablemill_secrets", read_secret)
 registerS3method("[[", "tablemill_secrets", read_secret)
-registerS3method("names", "tablemill_secrets", function(x) names(attr(x, "values")))
+registerS3method("names", "tablemill_secrets", function(x) attr(x, "known"))
 registerS3method("$", "tablemill_vars", read_var)
 registerS3method("[[", "tablemill_vars", read_var)
 registerS3method("as.list", "tablemill_vars", all_vars)

@@ -16,7 +16,8 @@ answer <- function(work) {
 }
 
 describe <- function(error, calls) {
-  described <- list(kind = "step", message = substr(trimws(conditionMessage(error)), 1, 4000), hint = error$hint)
+  # The engine shortens the message further, once it has masked the secrets in it.
+  described <- list(kind = "step", message = substr(trimws(conditionMessage(error)), 1, 1e6), hint = error$hint)
   # Spark's own stack says nothing about the step.
   described$message <- sub("\n\tat .*", "", described$message)
   if (inherits(error, "packageNotFoundError")) {

@@ -10,10 +10,10 @@ project_libraries <- function() {
   file.path(versions[basename(versions) == version], R.version$platform)
 }
 
-# With the user's library even if it does not exist yet, since installing a package creates it.
+# With the libraries that do not exist yet, since installing a package may create one.
 library_folders <- function() {
-  user <- path.expand(strsplit(Sys.getenv("R_LIBS_USER"), ":")[[1]])
-  as.list(unique(c(project_libraries(), setdiff(user, .libPaths()), .libPaths())))
+  named <- path.expand(unlist(strsplit(Sys.getenv(c("R_LIBS", "R_LIBS_USER", "R_LIBS_SITE")), ":"), use.names = FALSE))
+  as.list(unique(c(project_libraries(), normalizePath(named, mustWork = FALSE), .libPaths())))
 }
 
 shown <- function(path) {

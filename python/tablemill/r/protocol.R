@@ -22,8 +22,10 @@ send <- function(message) {
 }
 
 # A late input, once the engine has brought it up to date.
-need <- function(table, form) {
-  send(list(need = list(table = table, form = form)))
+need <- function(table, form) ask_engine(list(need = list(table = table, form = form)))
+
+ask_engine <- function(question) {
+  send(question)
   reply <- serve()
   if (!is.null(reply$refuse)) refuse(reply$refuse$message, reply$refuse$hint)
   reply$give

@@ -3,7 +3,7 @@
 local(envir = new.env(parent = baseenv()), {
   worker <- environment()
   home <- Sys.getenv("TABLEMILL_R")
-  for (name in c("protocol", "library", "failure", "frames_in", "frames_out", "files", "context", "spark", "step")) {
+  for (name in c("protocol", "library", "journal", "failure", "frames_in", "frames_out", "files", "context", "spark", "step")) {
     sys.source(file.path(home, paste0(name, ".R")), worker, keep.source = FALSE)
   }
   if (!l10n_info()$`UTF-8`) {
@@ -15,6 +15,7 @@ local(envir = new.env(parent = baseenv()), {
   # A whole number such as an id must not turn into "3e+09" when it is pasted.
   options(warn = 1, scipen = 15, keep.source = TRUE, arrow.int64_downcast = FALSE)
   .libPaths(c(project_libraries(), .libPaths()))
+  watch_reading()
   watch_sourcing()
   invisible(serve())
 })

@@ -34,7 +34,11 @@ run_step <- function(task) {
   loadNamespace("arrow")
   entry <- task$entry
   before <- suspend()
-  on.exit(resume(before))
+  on.exit({
+    note_namespaces()
+    resume(before)
+  })
+  used$journaled <- new.env()
   used$folder <- dirname(file.path(root, entry$file))
   used$image <- "png"
   options(device = function(...) open_plot(task$plots))

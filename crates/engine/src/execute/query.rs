@@ -26,6 +26,7 @@ pub(super) fn execute(job: &Job, query: &Query, limit: &Limit) -> Result<Yielded
     let has_placeholder =
         !missing.is_empty() && stand_in::define(job, &mut session, query, &missing, &expander(false))?;
     let expanded = expander(true).expand(&mut session, query).map_err(|error| with_suggestion(job, error))?;
+    let observed = job.facts_of_table_functions(&expanded.evidence)?;
     let query = &expanded.query;
     let text = match has_placeholder {
         true => format!("select * exclude ({PLACEHOLDER}) from ({}\n)", query.text),
@@ -36,7 +37,7 @@ pub(super) fn execute(job: &Job, query: &Query, limit: &Limit) -> Result<Yielded
         with_suggestion(job, if text == query.text { failure.located(query) } else { failure.error })
     })?;
     let contents = Contents::table(written.schema, vec![context.scratch.part(&path, written.rows)?]);
-    Ok(Yielded { outputs: vec![Some((contents, None))], ..Yielded::default() })
+    Ok(Yielded { outputs: vec![Some((contents, None))], observed, ..Yielded::default() })
 }
 
 /// DuckDB names no candidates for a column that is qualified by its table.

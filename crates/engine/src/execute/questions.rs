@@ -1,4 +1,4 @@
-//! What a running step may ask for besides tables: older versions, outside data, and its run.
+//! What a running step may ask for besides tables: older versions, outside data, secrets, and its run.
 
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -22,6 +22,7 @@ pub(crate) enum Question {
     Fetch(Fetch),
     Read(Box<FileToRead>),
     Run,
+    Secret(String),
 }
 
 pub(super) fn answer(job: &Job, question: &Question, limit: &Limit) -> Result<Value> {
@@ -56,6 +57,7 @@ pub(super) fn answer(job: &Job, question: &Question, limit: &Limit) -> Result<Va
             let to = context.scratch.path(".parquet");
             Ok(serde_json::to_value(file.read(context, job.builder.step.name(), &to, limit)?)?)
         }
+        Question::Secret(name) => Ok(context.workspace.config.connections.secrets.get(name)?.into()),
         Question::Run => {
             let (id, began) = context.run.get().cloned().unwrap_or_default();
             Ok(json!({ "id": id, "milliseconds": began.as_millisecond() }))

@@ -1,5 +1,7 @@
 //! Keeps a secret that a step has read out of the tables that it makes.
 
+use std::collections::BTreeMap;
+
 use tablemill_connect::mask::DISTINCT_LENGTH;
 use tablemill_model::sql_text::{identifier, literal};
 use tablemill_model::{Contents, Error, Limit, Result, Type};
@@ -10,7 +12,7 @@ use crate::context::Context;
 pub(crate) fn refuse_secrets(
     context: &Context,
     contents: &Contents,
-    secrets: &[(&String, &String)],
+    secrets: &BTreeMap<String, String>,
     limit: &Limit,
 ) -> Result<()> {
     let texts =

@@ -9,9 +9,11 @@ use tablemill_model::external::External;
 use tablemill_model::trigger::Marks;
 use tablemill_model::{Body, Fact, Step, TableName};
 use tablemill_project::Config;
+use tablemill_store::Snapshot;
 
 use super::schedule::Schedules;
 use crate::facts::{Versions, published_build};
+use crate::observed::FOLDER;
 use crate::run::{Finished, Run};
 
 /// Whether a file, or any file in a folder, among these is being written, or was since the round began.
@@ -48,7 +50,7 @@ impl Gate {
         }
         let finished = crate::build::build(run, index);
         let is_source = matches!(step.body, Body::Source(_) | Body::Load(_) | Body::External(_));
-        if is_source && self.is_unsettled(&run.context.workspace.config, step) {
+        if is_source && self.is_unsettled(&run.context.workspace.config, step, run.published) {
             run.as_published(step)
         } else {
             finished
@@ -81,13 +83,13 @@ impl Gate {
     }
 
     /// Whether what the step reads from this machine's disk may be incomplete.
-    pub fn is_unsettled(&self, config: &Config, step: &Step) -> bool {
-        (self.unsettled)(&local_paths(config, step))
+    pub fn is_unsettled(&self, config: &Config, step: &Step, published: &Snapshot) -> bool {
+        (self.unsettled)(&local_paths(config, step, published))
     }
 }
 
 /// The files and folders that a step's data and code come from.
-pub(super) fn local_paths(config: &Config, step: &Step) -> Vec<PathBuf> {
+pub(super) fn local_paths(config: &Config, step: &Step, published: &Snapshot) -> Vec<PathBuf> {
     let data: Vec<PathBuf> = match &step.body {
         Body::Source(source) => source.files.iter().map(|file| file.path.clone()).collect(),
         Body::Load(load) => load.files.iter().map(|(file, _)| file.path.clone()).collect(),
@@ -95,10 +97,15 @@ pub(super) fn local_paths(config: &Config, step: &Step) -> Vec<PathBuf> {
         Body::Saved => Vec::new(),
         Body::Query(_) | Body::Function(_) => vec![PathBuf::from(&step.origin.file)],
     };
-    let used = step.facts.keys().filter_map(|fact| match fact {
-        Fact::Module(path) | Fact::File(path) => Some(PathBuf::from(path)),
-        _ => None,
-    });
+    let observed = published_build(step, published).into_iter().flat_map(|build| &build.recipe.observed);
+    let used =
+        step.facts.iter().chain(observed.map(|(fact, value)| (fact, value))).filter_map(|used| match used {
+            // Only the folder's existence counts, and not what is written in it.
+            (Fact::File(_), value) if value == FOLDER => None,
+            (Fact::Module(path) | Fact::File(path), _) => Some(PathBuf::from(path)),
+            (Fact::Listing(folder), _) if folder != "." => Some(PathBuf::from(folder)),
+            _ => None,
+        });
     data.into_iter().chain(used).map(|path| config.root.join(path)).collect()
 }
 

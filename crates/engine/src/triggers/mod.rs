@@ -104,7 +104,11 @@ impl Triggers {
         let mut round = Round {
             head: published.commit.clone(),
             problems: errors.into_iter().map(tablemill_connect::mask::error).collect(),
-            paths: graph.steps().iter().flat_map(|step| local_paths(&workspace.config, step)).collect(),
+            paths: graph
+                .steps()
+                .iter()
+                .flat_map(|step| local_paths(&workspace.config, step, &published))
+                .collect(),
             ..Round::default()
         };
         let survey = Survey { context: &context, graph: &graph, published: &published, gate: &gate };
@@ -192,7 +196,7 @@ impl Triggers {
                 chosen.extend(outside::has_new_target(context, graph, step, published)?.then_some(index));
             } else if is_resting {
                 stuck.insert(index);
-            } else if gate.is_unsettled(config, step) {
+            } else if gate.is_unsettled(config, step, published) {
                 round.is_waiting = true;
             } else {
                 chosen.insert(index);

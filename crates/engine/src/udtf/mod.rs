@@ -27,6 +27,7 @@ use tempfile::TempDir;
 
 use crate::context::Context;
 use crate::inspector::Inspector;
+use crate::observed::Evidence;
 use arguments::Bound;
 use left::Left;
 use workers::Crew;
@@ -51,6 +52,8 @@ pub(crate) struct Expander<'a> {
 /// A query that DuckDB can run in the session that it was made in, with each line where it was.
 pub(crate) struct Expanded {
     pub query: Query,
+    /// Of what the functions read, from each worker of each call.
+    pub evidence: Vec<Evidence>,
     _files: Vec<TempDir>,
 }
 
@@ -76,6 +79,7 @@ impl Expander<'_> {
         let (mut query, mut files, nothing) = (query.clone(), Vec::new(), Default::default());
         let inspector = Inspector::new(self.context, &nothing);
         let functions = Functions::new(&self.context.workspace.config, &inspector);
+        let mut evidence = Vec::new();
         while let Some(call) = calls::find(&query.text).map_err(|failure| failure.located(&query))?.first() {
             let site = Site { text: &query.text, call };
             let located = |error| Failure::at(error, call.span.start).located(&query);
@@ -92,13 +96,14 @@ impl Expander<'_> {
             if self.runs {
                 feed(session, &site, &left, &bound, &mut job, &mut crew).map_err(mistaken)?;
             }
-            let rows = crew.run(&job, session.limit(), self.print).map_err(located)?;
+            let (rows, of_call) = crew.run(&job, session.limit(), self.print).map_err(located)?;
+            evidence.extend(of_call);
             let output = output_view(session, &job, rows)?;
             left.drop_idle_ends(session, &site, &job, &output)?;
             query.text = left.rewrite(&site, &output);
             files.push(folder);
         }
-        Ok(Expanded { query, _files: files })
+        Ok(Expanded { query, evidence, _files: files })
     }
 
     /// The functions that answer to `name`, and where each is defined.

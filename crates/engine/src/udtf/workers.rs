@@ -8,13 +8,14 @@ use tablemill_model::{Error, Limit, Result, Runtime};
 use tablemill_udtf::Job;
 
 use crate::context::Context;
+use crate::observed::Evidence;
 use crate::worker::Request;
 
 /// How many workers all calls have beyond their first, so that steps which run at once share the cores.
 static EXTRA: AtomicUsize = AtomicUsize::new(0);
 
 type Print<'a> = &'a mut dyn FnMut(&str);
-type Ask<'a> = Box<dyn FnOnce(&Request, &Limit, Print) -> Result<u64> + Send + 'a>;
+type Ask<'a> = Box<dyn FnOnce(&Request, &Limit, Print) -> Result<(u64, Evidence)> + Send + 'a>;
 
 pub(super) struct Crew<'a> {
     context: &'a Context<'a>,
@@ -43,13 +44,23 @@ impl<'a> Crew<'a> {
     }
 
     fn hire(&mut self) -> Result<()> {
-        let mut worker = self.context.workers.take(self.context, Runtime::Python)?;
-        self.workers.push(Box::new(move |request, limit, print| worker.ask(request, limit, print)));
+        let context = self.context;
+        let mut worker = context.workers.take(context, Runtime::Python)?;
+        self.workers.push(Box::new(move |request, limit, print| {
+            worker.observe(context);
+            Ok((worker.ask(request, limit, print)?, worker.evidence()?))
+        }));
         Ok(())
     }
 
-    /// Gives the number of rows that came out. The first failure, or `limit`, stops all workers.
-    pub fn run(mut self, job: &Job, limit: &Limit, print: &(dyn Fn(&str) + Sync)) -> Result<u64> {
+    /// Gives the number of rows that came out, and the evidence of what each worker read. The first failure, or
+    /// `limit`, stops all workers.
+    pub fn run(
+        mut self,
+        job: &Job,
+        limit: &Limit,
+        print: &(dyn Fn(&str) + Sync),
+    ) -> Result<(u64, Vec<Evidence>)> {
         self.workers.truncate(job.chunks.len());
         let arguments = &serde_json::json!({ "job": job, "store": self.context.workspace.config.store.path });
         let halt = &Limit::default();
@@ -74,9 +85,9 @@ impl<'a> Crew<'a> {
                     }
                 }
             };
-            let rows = (0..count).map(next).sum();
+            let outcomes: Result<(Vec<u64>, Vec<Evidence>)> = (0..count).map(next).collect();
             halt.cancel();
-            rows
+            outcomes.map(|(rows, evidence)| (rows.iter().sum(), evidence))
         })
     }
 }

@@ -5,12 +5,16 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
 use std::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command, ExitStatus, Stdio};
+use std::sync::Arc;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{Pid, Signal, kill_process_group};
+use tablemill_connect::mask;
 use tablemill_model::limit::PULSE;
 use tablemill_model::{Error, Limit, Result};
 use tempfile::TempDir;
+
+use crate::observed::{Journal, is_secret};
 
 /// Moves the message pipes to descriptors 3 and 4, and joins the two output streams.
 const REDIRECT: &str = r#"exec "$@" 3<&0 4>&1 1>&2 </dev/null"#;
@@ -37,6 +41,7 @@ pub(crate) struct Process {
     output: ChildStderr,
     unfinished_line: Vec<u8>,
     temporary: TempDir,
+    pub journal: Arc<Journal>,
 }
 
 impl Process {
@@ -52,6 +57,11 @@ impl Process {
         shell.args(["-c", REDIRECT, "sh"]).arg(command.get_program()).args(command.get_args());
         shell.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
         shell.env(TEMP, temporary.path());
+        // A step gets a secret by asking for it.
+        for (name, _) in std::env::vars_os().filter(|(name, _)| is_secret(&name.to_string_lossy())) {
+            shell.env_remove(name);
+        }
+        let journal = Arc::new(Journal::create(temporary.path())?);
         command.get_current_dir().map(|folder| shell.current_dir(folder));
         shell.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         // Until it has a guard it has no work either, and ends when its input does.
@@ -72,7 +82,7 @@ impl Process {
         for pipe in [requests.as_fd(), replies.as_fd(), output.as_fd()] {
             rustix::io::ioctl_fionbio(pipe, true).map_err(std::io::Error::from)?;
         }
-        Ok(Self { guard, worker, requests, replies, output, unfinished_line: Vec::new(), temporary })
+        Ok(Self { guard, worker, requests, replies, output, unfinished_line: Vec::new(), temporary, journal })
     }
 
     pub fn temporary_folder(&self) -> &Path {
@@ -134,7 +144,8 @@ impl Process {
         let _ = (&mut self.output).take(MAX_LINE as u64).read_to_end(&mut self.unfinished_line);
         let complete = match self.unfinished_line.iter().rposition(|byte| *byte == b'\n') {
             Some(last) => last + 1,
-            None if self.unfinished_line.len() >= MAX_LINE => self.unfinished_line.len(),
+            // Each piece is masked on its own, so no secret may lie across the cut.
+            None if self.unfinished_line.len() >= MAX_LINE => mask::safe_cut(&self.unfinished_line),
             None => return,
         };
         for line in String::from_utf8_lossy(&self.unfinished_line[..complete])

@@ -46,8 +46,9 @@ pub(crate) struct Task<'a> {
     pub inputs: Vec<Handed>,
     pub outputs: Vec<OutputPlace<'a>>,
     pub vars: &'a Vars,
-    pub secrets: &'a BTreeMap<String, String>,
-    /// As the worker last gave it; the engine does not look inside.
+    /// Their names. The worker asks for a value when its step does.
+    pub secrets: Vec<&'a String>,
+    /// As the worker last gave it.
     pub state: Option<&'a str>,
     /// For a step with a continuity: whether it goes on from its last result.
     pub continues: bool,
@@ -156,7 +157,6 @@ pub(crate) struct Written {
 pub(crate) struct Observed {
     pub vars: Vec<String>,
     pub all_vars: bool,
-    pub secrets: Vec<String>,
     pub modules: Vec<String>,
     pub packages: Vec<String>,
     /// The parameters that it passed to `ctx.is_whole`.
