@@ -1,5 +1,6 @@
 """Plain SQL over tables that grow: what is incremental, and that it gives a full build's rows."""
 
+import os
 from collections import Counter
 
 import duckdb
@@ -191,7 +192,13 @@ def test_only_added_rows_are_read(shop):
     for part in earlier:
         if "g" in duckdb.sql(f"from '{part}'").columns:
             table = duckdb.sql(f"select * replace (v * 1000 as v) from '{part}'").to_arrow_table()
-            shop.parquet(part, table)
+            # With its size and time kept, the file is not hashed, and so not found damaged.
+            before = part.stat()
+            shop.parquet(part, table, store_schema=False, write_statistics=False, use_dictionary=False)
+            data = part.read_bytes()
+            footer = len(data) - 8 - int.from_bytes(data[-8:-4], "little")
+            part.write_bytes(data[:footer] + bytes(before.st_size - len(data)) + data[footer:])
+            os.utime(part, ns=(before.st_atime_ns, before.st_mtime_ns))
     shop.write("tables/raw/t/2.csv", ADDED)
     assert set(shop.run().values()) == {"incremental", "built"}
     assert shop.rows("select mean from q.daily order by day") == [(25 / 3,), (7.0,), (1.5,)]

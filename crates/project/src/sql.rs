@@ -15,7 +15,10 @@ pub(crate) fn step(loader: &Loader, templates: &Templates, table: &TableName, fi
     options.refuse("outputs", "a query makes one table, which is named after its file")?;
     let engine = options.choice("engine", &["duckdb", "spark"])?.unwrap_or_default();
 
-    let rendered = templates.render(file, &header.body)?;
+    let rendered = match engine {
+        Engine::Duckdb => templates.render(file, &header.body)?,
+        Engine::Spark => templates.render_for_spark(file, &header.body)?,
+    };
     let mut aliases = Vec::new();
     for named in options.inputs()? {
         if named.form.is_some() {

@@ -90,6 +90,47 @@ pub(super) fn changeable_if_list(state: &mut State, value: Value) -> Result<Valu
     if is_list { Ok(list(items_of(state, &value)?)) } else { Ok(value) }
 }
 
+/// The filter around what is assigned to a field of a `namespace`, which lasts from one turn of a loop to the next.
+pub(super) fn checked_field(state: &mut State, value: Value, namespace: &Value) -> Result<Value, Error> {
+    if value.kind() == ValueKind::Map {
+        state.consume_fuel(NESTING_FUEL)?;
+    }
+    require_shallow(state, &value, Some(namespace), 1)?;
+    Ok(value)
+}
+
+/// Fails unless turning `value` into text takes bounded stack, time and memory. A list may hold one part many times.
+pub(super) fn require_printable(state: &State, value: &Value) -> Result<(), Error> {
+    if value.as_object().is_some() {
+        state.consume_fuel(text_bytes(state, value, 0)? / 4)?;
+    }
+    Ok(())
+}
+
+fn text_bytes(state: &State, value: &Value, level: usize) -> Result<u64, Error> {
+    if level == MOST_LEVELS {
+        return Err(too_deep());
+    }
+    let mut bytes = value.as_str().map_or(0, str::len) as u64;
+    if value.as_object().is_some() {
+        for item in value.try_iter().into_iter().flatten() {
+            state.consume_fuel(4)?;
+            if value.kind() == ValueKind::Map {
+                bytes += text_bytes(state, &value.get_item(&item)?, level + 1)?;
+            }
+            bytes += text_bytes(state, &item, level + 1)?;
+        }
+    }
+    Ok(bytes)
+}
+
+fn too_deep() -> Error {
+    refusal(
+        format!("a list or dict would hold itself, or be more than {MOST_LEVELS} levels deep"),
+        "build a flat list",
+    )
+}
+
 /// Jinja's `dict(a=1)`.
 pub(super) fn dict_function(state: &mut State, other: Option<&Value>, named: Kwargs) -> Result<Value, Error> {
     let made = dict(IndexMap::new());
@@ -121,8 +162,7 @@ fn require_shallow(state: &State, value: &Value, holder: Option<&Value>, level: 
         return Ok(());
     }
     if level == MOST_LEVELS || holder.is_some_and(|holder| minijinja::tests::is_sameas(holder, value)) {
-        let message = format!("a list or dict would hold itself, or be more than {MOST_LEVELS} levels deep");
-        return Err(refusal(message, "build a flat list"));
+        return Err(too_deep());
     }
     // Some objects, such as `loop`, may not be iterable.
     for item in value.try_iter().into_iter().flatten() {

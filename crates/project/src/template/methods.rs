@@ -21,6 +21,9 @@ pub(super) fn call(
     };
     match own {
         Err(error) if error.kind() == ErrorKind::UnknownMethod => {
+            if matches!(method, "join" | "format") {
+                arguments.iter().try_for_each(|argument| collections::require_printable(state, argument))?;
+            }
             let result = pycompat::unknown_method_callback(state, value, method, arguments)?;
             intent::note_method(state, value, method, arguments, &result)?;
             Ok(result)

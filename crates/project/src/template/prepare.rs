@@ -43,6 +43,7 @@ pub(super) fn add_hooks(environment: &mut Environment) {
     });
     environment.add_filter("_tablemill_changeable", collections::changeable_literal);
     environment.add_filter("_tablemill_assigned", collections::changeable_if_list);
+    environment.add_filter("_tablemill_field", collections::checked_field);
 }
 
 type Lexeme<'a> = (Token<'a>, Span);
@@ -163,15 +164,27 @@ impl Preparer<'_> {
             }
             _ => {}
         }
-        let assigned = assign.filter(|_| self.changes_lists).zip(inner.last());
-        if let Some(((_, assign), _)) = assigned {
-            self.insertions.push((assign.end_offset as usize, " (".into()));
-        }
+        let filters = self.filters_for_assignment(inner);
+        let (Some((_, assign)), Some((_, last)), false) = (assign, inner.last(), filters.is_empty()) else {
+            self.wrap_literals(inner);
+            return Ok(());
+        };
+        self.insertions.push((assign.end_offset as usize, " (".into()));
         self.wrap_literals(inner);
-        if let Some((_, (_, last))) = assigned {
-            self.insertions.push((last.end_offset as usize, format!(")|{PREFIX}assigned")));
-        }
+        self.insertions.push((last.end_offset as usize, format!("){filters}")));
         Ok(())
+    }
+
+    /// The filters that the value of a `{% set … = … %}` must pass through.
+    fn filters_for_assignment(&self, tokens: &[Lexeme]) -> String {
+        let mut filters = String::new();
+        if self.changes_lists {
+            filters += &format!("|{PREFIX}assigned");
+        }
+        if let [_, (Token::Ident(namespace), _), (Token::Dot, _), _, (Token::Assign, _), ..] = tokens {
+            filters += &format!("|{PREFIX}field({namespace})");
+        }
+        filters
     }
 
     fn follow_nesting(&mut self, keyword: &str, offset: usize) -> Result<(), Excess> {

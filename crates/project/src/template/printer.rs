@@ -5,6 +5,7 @@
 
 use minijinja::{Error, ErrorKind, Output, State, Value, escape_formatter};
 
+use super::collections::require_printable;
 use super::intent::Intents;
 use super::position::{Escapes, Place, Position, Syntax};
 
@@ -169,6 +170,7 @@ impl Quotes {
 
 /// The formatter that keeps each value within the quotes around it.
 pub(super) fn print_fitted(output: &mut Output, state: &mut State, value: &Value) -> Result<(), Error> {
+    require_printable(state, value)?;
     let printer = Printer::of(state);
     let text = printer.fitted(&value.to_string())?;
     printer.current.add(&text, true)?;
@@ -179,6 +181,7 @@ pub(super) fn print_fitted(output: &mut Output, state: &mut State, value: &Value
 
 /// The formatter that only bounds the size of the text.
 pub(super) fn print_as_is(output: &mut Output, state: &mut State, value: &Value) -> Result<(), Error> {
+    require_printable(state, value)?;
     Printer::of(state).current.add(&value.to_string(), true)?;
     escape_formatter(output, state, value)
 }

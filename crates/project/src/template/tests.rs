@@ -121,6 +121,8 @@ fn what_is_past_a_limit_is_refused() {
         (format!("{{{{ {} }}}}", "[".repeat(100)), "brackets"),
         (format!("{{% if a %}}{}{{% endif %}}", "{% elif a %}".repeat(1001)), "`elif`s"),
         ("{{ 'x' * 20000000 }}".into(), "16 MiB"),
+        ("{{ ['x' * 1000000] * 1000 }}".into(), "does not finish"),
+        ("{% set n = namespace() %}{% set n.x = n %}".into(), "hold itself"),
         ("{% set l = [] %}{% do l.append([l]) %}".into(), "hold itself"),
         (
             "{% set n = namespace(l=0) %}{% for i in range(99) %}{% set n.l = [n.l] %}{% endfor %}".into(),
