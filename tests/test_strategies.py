@@ -302,3 +302,20 @@ def test_odd_keys_each_find_their_own_row(project, strategy, keys):
     for done in range(1, count + 1):
         write_batch(project, ACCUMULATING[strategy], f"select ({keys})[{done}] as id, {done} as v")
     assert project.rows("select v from s.t order by v") == [(done + 1,) for done in range(count)]
+
+
+def test_a_source_that_grows_is_appended_with_no_row_lost_or_doubled(project):
+    step = '--| write = "append"\n--| inputs = { new = "raw.t@NEW" }\nfrom new'
+    project.write("tables/s/t.sql", step)
+    records = ['"o": {"a": 1}', '"o": {"a": 1.5, "b": "x"}', '"o": null, "more": true']
+    for number, record in enumerate(records):
+        project.write(f"tables/raw/t/{number}.jsonl", f'{{"id": {number}, {record}}}\n')
+        if "more" in record:
+            assert "the table lacks `more`" in project.error()
+            project.write("tables/s/t.sql", f"--| add_columns = true\n{step}")
+        project.run()
+    assert project.rows("select id, o.a, o.b, more from s.t") == [
+        (0, 1, None, None),
+        (1, 1.5, "x", None),
+        (2, None, None, True),
+    ]
