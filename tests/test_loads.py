@@ -16,7 +16,9 @@ def test_a_list_of_files_that_cannot_be_read_is_an_error(project):
     project.run()
     [path] = project.root.glob(".tablemill/*.db")
     with sqlite3.connect(path) as catalog:
-        assert catalog.execute("update builds set state = substr(state, 1, 9) where state like '[[%'").rowcount
+        assert catalog.execute(
+            "update builds set state = substr(state, 1, 9) where state like '[[%'"
+        ).rowcount
     catalog.close()
     project.write("datasets/incoming/d/t2.csv", "n\n2\n")
     assert "list of the files that were loaded cannot be read" in project.error()

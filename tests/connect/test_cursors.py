@@ -89,9 +89,18 @@ def test_a_key_that_does_not_tell_rows_apart_is_refused(source, project):
     source.execute("update t set n = 10 where id = 2")
     source.set(key="n")
     assert "is repeated" in project.error()
-    assert "is repeated" not in project.call("run", "raw.t", "--full-refresh").stderr
-    source.set(key="x")
+    source.set()
+    source.execute("insert into t values (4, 1, 1, 4), (4, 2, 1, 4)")
+    assert "is repeated" in project.error()
     assert "is repeated" in project.error("raw.t", "--full-refresh")
+
+
+def test_of_rows_with_one_key_the_one_with_the_highest_cursor_is_kept(source, project):
+    source.execute("insert into t values (2, 22, 1, 5), (2, 21, 1, 4)")
+    for arguments in ([], ["raw.t", "--full-refresh"]):
+        [step] = project.json("run", *arguments)["steps"]
+        assert "repeats in the database" in step["warnings"][0]["message"]
+        assert project.rows("select n from raw.t where id = 2") == [(22,)]
 
 
 @pytest.mark.parametrize("edit", ["table", "query", "connection"])

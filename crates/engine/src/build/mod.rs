@@ -219,11 +219,12 @@ impl Builder<'_> {
                 (None, None) => context.store.keep(Contents::of_blobs(Shape::Nothing, Vec::new()), None)?,
             });
         }
+        let has_cursor = matches!(&step.body, Body::External(source) if source.cursor.is_some());
         let appended_files = matches!(step.body, Body::Source(_) | Body::External(_))
+            && !has_cursor
             && job.base.is_some_and(|base| versions[0].extends.as_ref() == Some(&base.id));
         // A source with a cursor replaces its table when it has fetched all rows.
-        let by_cursor = matches!(&step.body, Body::External(source) if source.cursor.is_some())
-            && batch.writes.is_empty();
+        let by_cursor = has_cursor && batch.writes.is_empty();
         let read_new_rows = continues || batch.is_maintained || job.inputs.iter().any(Bound::is_increment);
         let status = match batch.versions.iter().all(Option::is_none) {
             true => Status::Unchanged,

@@ -16,7 +16,7 @@ use crate::write;
 pub(super) fn execute(job: &Job, load: &Load, limit: &Limit) -> Result<Yielded> {
     let context = job.context();
     let known = files_read(job)?;
-    let takes_over = known.is_none() && job.base.is_some_and(|base| base.rows() > 0);
+    let is_first = known.is_none();
     let mut read = known.unwrap_or_default();
     let mut session = context.session(limit)?;
     let mut arrived: Vec<(String, &Write)> = Vec::new();
@@ -25,7 +25,7 @@ pub(super) fn execute(job: &Job, load: &Load, limit: &Limit) -> Result<Yielded> 
             arrived.extend(rows_of(job, &mut session, load, file)?.map(|rows| (rows, write)));
         }
     }
-    if takes_over && would_append(&arrived) {
+    if is_first && job.base.is_some_and(|base| base.rows() > 0) && would_append(&arrived) {
         let table = job.builder.step.name();
         return Err(Error::step("the table has rows from another step, so its files may be in it already")
             .hint(format!(
@@ -35,7 +35,7 @@ pub(super) fn execute(job: &Job, load: &Load, limit: &Limit) -> Result<Yielded> 
     }
     let mut yielded = Yielded { state: Some(serde_json::to_string(&read)?), ..Yielded::default() };
     // With no new files, a table that exists is left alone, and one that does not is made empty.
-    if arrived.is_empty() && job.base.is_some() {
+    if arrived.is_empty() && !is_first && job.base.is_some() {
         yielded.outputs.resize(load.queries.len(), None);
         return Ok(yielded);
     }
@@ -51,9 +51,10 @@ pub(super) fn execute(job: &Job, load: &Load, limit: &Limit) -> Result<Yielded> 
         a.1 == b.1 && matches!(a.1.strategy, Strategy::Append | Strategy::Replace)
     };
     let first = match &arrived.chunk_by(together).collect::<Vec<_>>()[..] {
+        [] if job.base.is_some() => None,
         [] | [_] => {
             yielded.writes.extend(arrived.first().map(|(_, write)| (0, (*write).clone())));
-            (batch(&arrived, &load.queries[0])?, None)
+            Some((batch(&arrived, &load.queries[0])?, None))
         }
         groups => {
             let mut version = job.base.cloned();
@@ -77,10 +78,10 @@ pub(super) fn execute(job: &Job, load: &Load, limit: &Limit) -> Result<Yielded> 
             let version = version.ok_or_else(|| Error::internal("files were loaded into no version"))?;
             let grew =
                 job.base.map(|base| context.store.rows_shared(&version.id, &base.id)).transpose()?.flatten();
-            (version.contents, grew.and(job.base).map(|base| base.id.clone()))
+            Some((version.contents, grew.and(job.base).map(|base| base.id.clone())))
         }
     };
-    yielded.outputs.push(Some(first));
+    yielded.outputs.push(first);
     for query in &load.queries[1..] {
         yielded.outputs.push(Some((batch(&arrived, query)?, None)));
     }

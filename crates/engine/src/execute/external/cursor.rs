@@ -8,7 +8,8 @@
 
 use tablemill_connect::Cursor;
 use tablemill_model::external::{Address, External, Locator};
-use tablemill_model::sql_text::{identifier, without_terminator};
+use tablemill_model::sql_text::{identifier, identifiers, without_terminator};
+use tablemill_model::text::{counted, listed};
 use tablemill_model::{Column, Contents, Error, Limit, Result, Schema, Shape, Type, Write};
 
 use super::refetch::Refetch;
@@ -25,7 +26,8 @@ pub(super) fn execute(job: &Job, external: &External, column: &str, limit: &Limi
 
     if let (Some(earlier), Some(base)) = (unchanged, job.base) {
         let columns = tracked.map_or(&base.schema, |tracked| &tracked.columns);
-        if let Some(Fetched { rows, mut yielded }) = fetch_new(job, external, earlier, columns, limit)? {
+        if let Some(fetched) = fetch_new(job, external, earlier, columns, limit)? {
+            let Fetched { rows, mut yielded } = fetched.latest_of_each_key(context, key, column, limit)?;
             state.cursor = highest(context, &rows, column, limit)?.or(earlier.cursor.clone());
             state.tracked = Some(Tracked { origin, key: key.clone(), columns: columns.clone() });
             yielded.outputs = vec![Some((with_columns_of(context, rows, &base.schema, limit)?, None))];
@@ -34,7 +36,8 @@ pub(super) fn execute(job: &Job, external: &External, column: &str, limit: &Limi
         }
     }
 
-    let Fetched { rows, mut yielded } = fetch(job, external, None, limit)?;
+    let fetched = fetch(job, external, None, limit)?;
+    let Fetched { rows, mut yielded } = fetched.latest_of_each_key(context, key, column, limit)?;
     state.cursor = highest(context, &rows, column, limit)?;
     let columns = rows.schema.clone();
     let refetch = Refetch::new(job, external, rows, limit)?;
@@ -66,6 +69,42 @@ fn fetch(job: &Job, external: &External, cursor: Option<&Cursor>, limit: &Limit)
     match yielded.outputs.pop().flatten() {
         Some((rows, _)) => Ok(Fetched { rows, yielded }),
         None => Err(Error::internal("a fetch gave no table")),
+    }
+}
+
+impl Fetched {
+    /// Keeps only the latest row of a key that repeats, as fetching its rows in separate runs would.
+    /// Rows whose order is not clear all stay, and are refused later.
+    fn latest_of_each_key(
+        mut self,
+        context: &Context,
+        key: &[String],
+        column: &str,
+        limit: &Limit,
+    ) -> Result<Self> {
+        key.iter().try_for_each(|name| self.rows.schema.require(name).map(drop))?;
+        // The database may sort text in another order.
+        if self.rows.schema.require(column)?.kind == Type::Text {
+            return Ok(self);
+        }
+        let (names, cursor, rows) = (identifiers(key), identifier(column), context.scan(&self.rows.parts)?);
+        let mut session = context.session(limit)?;
+        if session.count(&format!("select 1 from {rows} group by {names} having count(*) > 1 limit 1"))? == 0
+        {
+            return Ok(self);
+        }
+        let is_latest = format!("{cursor} is null or {cursor} = max({cursor}) over (partition by {names})");
+        let latest = context.write_part(&mut session, &format!("from {rows} qualify {is_latest}"))?;
+        let message = format!(
+            "the key {} repeats in the database, so only its row with the highest `{column}` is kept: {} left out",
+            listed(key),
+            counted(self.rows.rows() - latest.rows, "row")
+        );
+        self.yielded.warnings.push(
+            Error::step(message).hint("to keep them all, set `key` to columns that tell all rows apart"),
+        );
+        self.rows.parts = vec![latest];
+        Ok(self)
     }
 }
 
