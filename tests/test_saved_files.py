@@ -218,7 +218,7 @@ def test_a_fault_deep_in_a_large_file_has_its_line(project):
     project.write("tables/raw/many.csv", f"a,b\r\n{rows}1,2,3\r\n{rows}".encode())
     project.write("tables/raw/open.csv", f'a,b\r\n{rows}1,"cut of'.encode())
     records = "".join(json.dumps({"key": n, "text": "some text"}) + "\n" for n in range(100_000))
-    project.write("tables/raw/cased.jsonl", f'{records}{{"Key": 1}}\n'.encode())
+    project.write("tables/raw/cased.jsonl", f'{records}{{"Key": 1, "key": 2}}\n'.encode())
     steps = project.json("run", "--keep-going", code=1)["steps"]
     lines = {step["name"]: step["error"]["location"]["line"] for step in steps if step["error"]}
     assert lines == {"raw.many": 200_002, "raw.open": 200_002, "raw.cased": 100_001}

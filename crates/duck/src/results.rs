@@ -12,6 +12,9 @@ use crate::footer::rows_in;
 use crate::relation::{path_literal, select_list};
 use crate::{Failure, Session, TextBatch, sql_type};
 
+/// Up to this many columns, files are written with the settings that are quickest.
+const USUAL_WIDTH: usize = 256;
+
 /// A Parquet file that holds a table in its stored types.
 #[derive(Clone, Debug)]
 pub struct Written {
@@ -46,14 +49,23 @@ impl Session {
 
     /// Writes a query whose columns already have their stored types. Gives the number of rows.
     pub fn write_stored(&mut self, query: &str, path: &Path) -> Result<u64, Failure> {
-        self.around(("copy", query, &destination(path, "")), Self::execute)?;
+        let width = width_of(&self.describe(query)?);
+        self.around(("copy", query, &destination(path, width, "")), Self::execute)?;
+        Ok(rows_in(path)?)
+    }
+
+    /// Like [`Session::write_stored`], and quicker, for a query whose columns are known.
+    pub fn write_stored_as(&mut self, query: &str, schema: &Schema, path: &Path) -> Result<u64, Failure> {
+        let width = schema.iter().map(|column| leaves(&sql_type::name(&column.kind))).sum();
+        self.around(("copy", query, &destination(path, width, "")), Self::execute)?;
         Ok(rows_in(path)?)
     }
 
     /// Like [`Session::write_stored`], as files of about half a million rows in a new `folder`.
     /// The rows may change their order.
     pub fn write_split(&mut self, query: &str, folder: &Path) -> Result<(), Failure> {
-        self.around(("copy", query, &destination(folder, ", row_groups_per_file 4")), Self::execute)
+        let width = width_of(&self.describe(query)?);
+        self.around(("copy", query, &destination(folder, width, ", row_groups_per_file 4")), Self::execute)
     }
 
     /// Writes the result of any query, so that every value reads back the same.
@@ -99,8 +111,11 @@ impl Session {
             same if spellings.next() == Some(&same) => encode(name, &column.kind),
             cast => encode(&format!("cast({name} as {cast})"), &column.kind),
         });
-        let statement =
-            (&*format!("copy (select {list} from"), query, &*format!(") {}", destination(path, "")));
+        let statement = (
+            &*format!("copy (select {list} from"),
+            query,
+            &*format!(") {}", destination(path, width_of(described), "")),
+        );
         self.around(statement, Self::execute)?;
         Ok(Written { rows: rows_in(path)?, schema })
     }
@@ -140,11 +155,25 @@ impl Session {
 ///
 /// Giving up on a dictionary early, and Snappy in place of zstd, make a wide table a fifth faster to write and
 /// read. Version 2 encodings would too, but files are delivered as they are, and some warehouses refuse them.
-fn destination(path: &Path, options: &str) -> String {
+///
+/// The writer sets a dictionary aside for each of the `width` columns, and holds a group of rows in memory, so
+/// both shrink as a table gets very wide.
+fn destination(path: &Path, width: usize, options: &str) -> String {
+    let shares = width.div_ceil(USUAL_WIDTH).max(1);
+    let (dictionary, group) = (8192 / shares, (122_880 / shares).max(2048));
     format!(
-        "to {} (format parquet, compression snappy, dictionary_size_limit 8192{options})",
+        "to {} (format parquet, compression snappy, dictionary_size_limit {dictionary}, row_group_size {group}{options})",
         path_literal(path)
     )
+}
+
+/// About the number of Parquet columns that a type takes: a struct takes one for each field.
+fn leaves(spelling: &str) -> usize {
+    if spelling.starts_with("ENUM") { 1 } else { 1 + spelling.matches(", ").count() }
+}
+
+fn width_of(described: &[(String, String)]) -> usize {
+    described.iter().map(|(_, spelling)| leaves(spelling)).sum()
 }
 
 fn json_text(value: &str, spelling: &str) -> String {

@@ -1,5 +1,7 @@
 //! Data files that make a table, and the options for reading them.
 
+pub mod folder;
+
 use std::path::PathBuf;
 
 use indexmap::IndexMap;
@@ -50,6 +52,30 @@ pub fn is_passed_over(name: &str) -> bool {
 
 pub fn is_gzipped(name: &str) -> bool {
     name.to_ascii_lowercase().ends_with(".gz")
+}
+
+/// How a file is compressed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Packing {
+    Gzip,
+    Bzip2,
+    Zstd,
+    Zip,
+}
+
+impl Packing {
+    /// The packing that a file's name tells, and the name without that ending.
+    pub fn of_file(name: &str) -> Option<(Packing, &str)> {
+        let (inner, ending) = name.rsplit_once('.')?;
+        let packing = match ending.to_ascii_lowercase().as_str() {
+            "gz" => Packing::Gzip,
+            "bz2" => Packing::Bzip2,
+            "zst" | "zstd" => Packing::Zstd,
+            "zip" => Packing::Zip,
+            _ => return None,
+        };
+        Some((packing, inner))
+    }
 }
 
 /// Whether `name` is a workbook that has been saved in another format too, as one of `others`. That file is read.
@@ -185,10 +211,11 @@ impl Source {
         self.readers.as_files || self.data_files().next().is_none()
     }
 
-    /// The files that the stored version depends on.
+    /// The files that the stored version depends on, or that would make it fail.
     pub fn files_used(&self) -> impl Iterator<Item = &SourceFile> {
         let all = self.keeps_files();
-        self.files.iter().filter(move |file| all || file.format != Format::Files)
+        let may_hold_rows = |file: &SourceFile| folder::role(&file.name) != folder::Role::NoRows;
+        self.files.iter().filter(move |file| all || file.format != Format::Files || may_hold_rows(file))
     }
 }
 

@@ -1,12 +1,15 @@
 //! Steps that read data files: found under `tables/`, or declared in `[sources]`.
 
-use std::collections::HashMap;
+mod lone_file;
+
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value};
 use tablemill_model::options::Settings;
+use tablemill_model::source::Readers;
+use tablemill_model::source::folder::{self, Role};
 pub(crate) use tablemill_model::source::is_passed_over;
-use tablemill_model::source::{Readers, is_exported};
 use tablemill_model::trigger::Trigger;
 use tablemill_model::{
     Body, Error, Form, Format, Location, ReadOptions, Result, Source, SourceFile, Step, TableName,
@@ -21,6 +24,8 @@ pub(crate) struct Found {
     /// The file, or the folder.
     pub path: PathBuf,
     pub files: Vec<PathBuf>,
+    /// Whether an entry of `[sources]` reads these files under another name.
+    pub is_claimed: bool,
 }
 
 fn name_of(path: &Path) -> std::borrow::Cow<'_, str> {
@@ -28,7 +33,17 @@ fn name_of(path: &Path) -> std::borrow::Cow<'_, str> {
 }
 
 pub(crate) fn format_of(path: &Path) -> Option<Format> {
-    Format::of_file(&name_of(path)).map(|(format, _)| format)
+    if let Role::Data(format) = folder::role(&name_of(path)) { Some(format) } else { None }
+}
+
+/// The format of a file that is a source on its own.
+fn format_of_lone(path: &Path) -> Option<Format> {
+    let name = name_of(path);
+    match folder::role(&name) {
+        Role::Data(format) => Some(format),
+        Role::MaybeData(format) if lone_file::holds_rows(path, &name) => Some(format),
+        _ => None,
+    }
 }
 
 /// The files in a folder and its subfolders, in name order.
@@ -58,14 +73,19 @@ pub(crate) fn load(loader: &mut Loader, mut found: Vec<Found>, loose: &mut Vec<F
         let step = declared_step(config, &table, entry, local, &location);
         // A data file that `path` names is that table, and not a second one under its own name.
         if let Ok(Step { body: Body::Source(source), .. }) = &step {
-            found.retain(|found| {
-                !found.files.iter().all(|path| source.files.iter().any(|file| file.path == *path))
-                    || found.files.is_empty()
-            });
+            let paths: HashSet<&PathBuf> = source.files.iter().map(|file| &file.path).collect();
+            let is_other = |found: &Found| {
+                found.files.is_empty() || !found.files.iter().all(|path| paths.contains(path))
+            };
+            found.retain(is_other);
+            // A text or zip file that no step names would be a table of its own too.
+            for found in loose.iter_mut().filter(|found| !is_other(found)) {
+                found.is_claimed = true;
+            }
         }
         loader.add(step, &[table], &location)?;
     }
-    for Found { table, path, files } in found {
+    for Found { table, path, files, .. } in found {
         let location = Location::file(config.shown(&path));
         loader.add(
             step(config, &table, &path, &files, ReadOptions::default(), &location),
@@ -76,16 +96,17 @@ pub(crate) fn load(loader: &mut Loader, mut found: Vec<Found>, loose: &mut Vec<F
     Ok(())
 }
 
-/// Tells each source how its readers take it, makes sources of the `loose` files that steps name, and
-/// checks every target.
+/// Tells each source how its readers take it, makes sources of the `loose` files that steps name or
+/// that hold rows, and checks every target.
 pub(crate) fn link(loader: &mut Loader, loose: Vec<Found>) -> Result<()> {
     let mut readers: HashMap<TableName, Readers> = HashMap::new();
     for input in loader.steps.iter().flat_map(|step| &step.inputs) {
         let readers = readers.entry(input.table.clone()).or_default();
         *(if input.form == Form::Files { &mut readers.as_files } else { &mut readers.as_table }) = true;
     }
-    for Found { table, path, files } in loose {
-        if readers.contains_key(&table) && !loader.steps.iter().any(|step| step.produces(&table)) {
+    for Found { table, path, files, is_claimed } in loose {
+        let is_source = readers.contains_key(&table) || (!is_claimed && format_of_lone(&path).is_some());
+        if is_source && !loader.steps.iter().any(|step| step.produces(&table)) {
             let location = Location::file(loader.config.shown(&path));
             loader.add(
                 step(loader.config, &table, &path, &files, ReadOptions::default(), &location),
@@ -97,6 +118,12 @@ pub(crate) fn link(loader: &mut Loader, loose: Vec<Found>) -> Result<()> {
     for step in &mut loader.steps {
         if let Body::Source(source) = &mut step.body {
             source.readers = readers.get(&step.outputs[0].table).copied().unwrap_or_default();
+            if let [file] = &mut source.files[..]
+                && (source.readers.as_files && !source.readers.as_table)
+                && (source.options.format.is_none() && format_of(&file.path).is_none())
+            {
+                file.format = Format::Files;
+            }
         }
     }
     connections::validate_targets(loader)
@@ -153,7 +180,8 @@ fn declared_step(
                     .hint("a relative path starts at the project's folder")
                     .at(&locate("path")));
             }
-            if let Some(local) = local.filter(|local| !local.files.iter().any(|file| files.contains(file))) {
+            let is_matched = |file: &PathBuf| files.binary_search(file).is_ok();
+            if let Some(local) = local.filter(|local| !local.files.iter().any(is_matched)) {
                 return Err(twice(&local));
             }
             let fixed = Path::new(&pattern)
@@ -227,7 +255,7 @@ pub(crate) fn step(
     let file = |path: &PathBuf| {
         let name = path.strip_prefix(base).ok().filter(|name| !name.as_os_str().is_empty());
         let name = name.map_or_else(|| name_of(path), Path::to_string_lossy).into_owned();
-        let format = options.format.or(format_of(path)).unwrap_or(Format::Files);
+        let format = options.format.unwrap_or(Format::Files);
         SourceFile { format, path: path.clone(), name, shown: config.shown(path) }
     };
     if options.format != Some(Format::Files) && base.join("_delta_log").is_dir() {
@@ -237,9 +265,13 @@ pub(crate) fn step(
         .hint("read it through a connection"));
     }
     let mut files: Vec<_> = paths.iter().map(file).collect();
-    for at in (0..files.len()).filter(|_| options.format.is_none()) {
-        if is_exported(&files[at].name, files.iter().map(|file| &*file.name)) {
-            files[at].format = Format::Files;
+    if options.format.is_none() {
+        let formats = match paths {
+            [path] if path == base => vec![format_of_lone(path).unwrap_or(Format::Files)],
+            _ => folder::formats(&files.iter().map(|file| file.name.as_str()).collect::<Vec<_>>()),
+        };
+        for (file, format) in files.iter_mut().zip(formats) {
+            file.format = format;
         }
     }
     let source = Source { files, options, readers: Readers::default() };

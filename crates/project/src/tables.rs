@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use tablemill_model::source::is_exported;
+use tablemill_model::source::folder;
 use tablemill_model::{Error, Format, Location, Result, TableName};
 
 use crate::sources::{self, Found, files_below, format_of};
@@ -68,14 +68,14 @@ pub(crate) fn load(loader: &mut Loader) -> Result<Vec<Found>> {
             }
             ([collection, entry, rest @ ..], None) => {
                 // Spark writes a folder called `events.parquet`.
+                let is_named_by_format = rest.is_empty() || Format::of_file(entry).is_some();
                 let table = TableName::within(
                     collection,
-                    Format::of_file(entry)
-                        .map_or(if rest.is_empty() { &stem } else { entry }, |(_, stem)| stem),
+                    if is_named_by_format { folder::stem(entry) } else { entry },
                 );
                 let base = folder.join(collection).join(entry);
                 data.entry(base.clone())
-                    .or_insert_with(|| Found { table, path: base, files: Vec::new() })
+                    .or_insert_with(|| Found { table, path: base, files: Vec::new(), is_claimed: false })
                     .files
                     .push(path.clone());
             }
@@ -92,7 +92,8 @@ pub(crate) fn load(loader: &mut Loader) -> Result<Vec<Found>> {
         loader.report(error.at(&Location::file(loader.config.shown(&empty))), &[table])?;
     }
     let paths: Vec<String> = data.keys().map(|path| path.to_string_lossy().into_owned()).collect();
-    data.retain(|path, _| !is_exported(&path.to_string_lossy(), paths.iter().map(String::as_str)));
+    let mut exported = folder::exported(&paths.iter().map(String::as_str).collect::<Vec<_>>()).into_iter();
+    data.retain(|_, _| exported.next() != Some(true));
     let is_source = |found: &Found| {
         found.files.iter().any(|file| format_of(file).is_some())
             || (found.path.is_dir() && !code.contains(&found.path))

@@ -9,13 +9,14 @@ use tablemill_model::source::is_gzipped;
 use tablemill_model::{Error, Limit, Result, SourceFile};
 
 use crate::Reader;
+use crate::unpack::{Bounded, too_large};
 
 pub(crate) const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
 
 pub(crate) fn open(path: &Path) -> Result<Box<dyn Read + Send>> {
     let file = fs_err::File::open(path).map_err(unreadable)?;
     Ok(if is_gzipped(&path.to_string_lossy()) {
-        Box::new(flate2::read::MultiGzDecoder::new(file))
+        Box::new(Bounded::new(file, |packed| Ok(flate2::read::MultiGzDecoder::new(packed)))?)
     } else {
         Box::new(file)
     })
@@ -68,9 +69,12 @@ pub(crate) fn find_any<const N: usize>(bytes: &[u8], mut at: usize, wanted: [u8;
 }
 
 pub(crate) fn unreadable(error: io::Error) -> Error {
+    if error.kind() == io::ErrorKind::FileTooLarge {
+        return too_large();
+    }
     let damaged = matches!(error.kind(), io::ErrorKind::UnexpectedEof | io::ErrorKind::InvalidInput);
     Error::step(format!("cannot read the file: {error}"))
-        .or_hint(damaged.then_some("it is cut off, or is not gzip"))
+        .or_hint(damaged.then_some("it is cut off, or is not packed as its name says"))
 }
 
 /// The path and compression arguments of a DuckDB reader.
@@ -87,12 +91,17 @@ impl Reader<'_> {
 
     /// The file, or an unzipped copy of it, for a reader that jumps about.
     pub(crate) fn unzipped(&self, file: &SourceFile, limit: &Limit) -> Result<PathBuf> {
-        if is_gzipped(&file.name) { self.copy(&mut open(&file.path)?, limit) } else { Ok(file.path.clone()) }
+        if is_gzipped(&file.path.to_string_lossy()) {
+            self.copy(&mut open(&file.path)?, limit)
+        } else {
+            Ok(file.path.clone())
+        }
     }
 
-    /// The file, or a copy of it in UTF-8 where `encoding` is set.
+    /// The file, or a copy of it in UTF-8 where `encoding` is set or a byte order mark says UTF-16.
     pub(crate) fn decoded(&self, path: &Path, limit: &Limit) -> Result<PathBuf> {
-        let Some(label) = &self.options.encoding else { return Ok(path.to_owned()) };
+        let marked = encoding_rs::Encoding::for_bom(&head(path, 2)?).map(|(encoding, _)| encoding.name());
+        let Some(label) = marked.or(self.options.encoding.as_deref()) else { return Ok(path.to_owned()) };
         let known = |label: &str| encoding_rs::Encoding::for_label(label.as_bytes());
         let encoding = known(label).or_else(|| known(&label.replace('-', ""))).ok_or_else(|| {
             Error::step(format!("unknown encoding `{label}`"))

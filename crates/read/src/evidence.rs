@@ -1,15 +1,15 @@
-//! What is known about a column's values. Evidence only accumulates, so a type only widens.
+//! What is known about a column's values. Merging evidence only ever widens a type.
 
-use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use tablemill_duck::convert::{Refusal, convert, encode};
 use tablemill_duck::sql_type;
 use tablemill_model::sql_text::{identifier, literal};
 use tablemill_model::text::joined;
 use tablemill_model::widen::widen;
-use tablemill_model::{Column, Error, ReadOptions, Result, Type};
+use tablemill_model::{Column, ReadOptions, Type};
 
-use crate::scalars::{Doubt, Scalars};
+use crate::Columns;
+use crate::scalars::Scalars;
 
 /// An object with more distinct keys than this is a dictionary, and stays JSON.
 pub(crate) const MAX_FIELDS: usize = 500;
@@ -29,132 +29,6 @@ pub enum Evidence {
     Typed(Type),
 }
 
-/// Evidence by name, in order of first appearance. Names match in any letter case.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(transparent)]
-pub struct Columns(IndexMap<String, Evidence>);
-
-impl Columns {
-    pub fn iter(&self) -> impl Iterator<Item = (&str, &Evidence)> + Clone {
-        self.0.iter().map(|(name, evidence)| (name.as_str(), evidence))
-    }
-
-    pub fn len(&self) -> usize {
-        self.0.len()
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
-    fn position(&self, name: &str) -> Option<usize> {
-        self.0.get_index_of(name).or_else(|| self.0.keys().position(|known| known.eq_ignore_ascii_case(name)))
-    }
-
-    /// The name as it is spelled here, and its evidence.
-    pub fn find(&self, name: &str) -> Option<(&str, &Evidence)> {
-        self.0.get_index(self.position(name)?).map(|(name, evidence)| (name.as_str(), evidence))
-    }
-
-    pub fn entry(&mut self, name: &str) -> &mut Evidence {
-        self.spelled_entry(name).1
-    }
-
-    fn spelled_entry(&mut self, name: &str) -> (bool, &mut Evidence) {
-        let position =
-            self.position(name).unwrap_or_else(|| self.0.insert_full(name.to_owned(), Evidence::Nothing).0);
-        (self.0.get_index(position).is_some_and(|(known, _)| known == name), &mut self.0[position])
-    }
-
-    /// The evidence at `position`, if that is of `name`.
-    #[inline]
-    pub(crate) fn at(&mut self, position: usize, name: &str) -> Option<&mut Evidence> {
-        self.0.get_index_mut(position).filter(|(known, _)| *known == name).map(|(_, evidence)| evidence)
-    }
-
-    /// Like [`Columns::spelled_entry`], and quicker if `name` is at the position that is `expected`.
-    pub(crate) fn expected_entry(&mut self, name: &str, expected: usize) -> (bool, &mut Evidence) {
-        match self.at(expected, name).is_some() {
-            true => (true, &mut self.0[expected]),
-            false => self.spelled_entry(name),
-        }
-    }
-
-    /// Fails if a column has types in the two that no one type holds.
-    pub fn merge(&mut self, other: &Columns) -> Result<()> {
-        for (name, evidence) in other.iter() {
-            let known = self.entry(name);
-            *known = known.merge(evidence).ok_or_else(|| {
-                if matches!(known, Evidence::Typed(_)) != matches!(evidence, Evidence::Typed(_)) {
-                    return Error::step(format!(
-                        "some files state the type of column `{name}`, and others do not"
-                    ))
-                    .hint("read each format as a table of its own, and combine them in a step");
-                }
-                Error::step(format!(
-                    "column `{name}` is {} here and {} in another file",
-                    evidence.kind(),
-                    known.kind()
-                ))
-                .hint("make the files agree, or read them as two tables")
-            })?;
-        }
-        Ok(())
-    }
-
-    /// Keeps each column's spelling from an earlier version, and its type at least as wide.
-    pub fn carry_over(&mut self, earlier: &Columns) {
-        let carried = |(name, evidence): (&str, &Evidence)| match earlier.find(name) {
-            Some((name, earlier)) => {
-                (name.to_owned(), earlier.merge(evidence).unwrap_or_else(|| evidence.clone()))
-            }
-            None => (name.to_owned(), evidence.clone()),
-        };
-        self.0 = self.iter().map(carried).collect();
-    }
-
-    /// Whether values that were read by `earlier` stay the same, where their column's type does.
-    pub fn reads_like(&self, earlier: &Columns) -> bool {
-        earlier.iter().all(|(name, earlier)| {
-            self.find(name).is_none_or(|(_, now)| now.own_scalars().reads_like(&earlier.own_scalars()))
-        })
-    }
-
-    /// Drops what is known of plain values, so that they stay as they are written.
-    pub(crate) fn take_as_text(&mut self) {
-        for evidence in self
-            .0
-            .values_mut()
-            .filter(|evidence| matches!(evidence, Evidence::Nothing | Evidence::Scalars(_)))
-        {
-            *evidence = Evidence::Scalars(Scalars::default());
-        }
-    }
-
-    /// Makes text of all but booleans and plainly written numbers.
-    pub(crate) fn keep_only_plain(&mut self) {
-        self.0.values_mut().for_each(|evidence| evidence.make_text(&|scalars| !scalars.is_plain()));
-    }
-
-    pub(crate) fn close(&mut self, is_chosen: &dyn Fn(&str) -> bool) {
-        for (_, evidence) in self.0.iter_mut().filter(|(name, _)| is_chosen(name)) {
-            evidence.make_text(&|scalars| scalars.kind() == Type::Text);
-        }
-    }
-
-    /// Whether the names that the two share, at any depth, are in the same letter case.
-    pub(crate) fn is_spelled_like(&self, other: &Columns) -> bool {
-        fn alike(a: &Evidence, b: &Evidence) -> bool {
-            match (a, b) {
-                (Evidence::List(a), Evidence::List(b)) => alike(a, b),
-                (Evidence::Struct(a), Evidence::Struct(b)) => a.is_spelled_like(b),
-                _ => true,
-            }
-        }
-        other.iter().all(|(name, b)| self.find(name).is_none_or(|(known, a)| known == name && alike(a, b)))
-    }
-}
-
 impl Evidence {
     /// The scalars so far, or `None` if there has been a list or an object.
     #[inline]
@@ -171,7 +45,7 @@ impl Evidence {
         self.scalars().into_iter().for_each(|scalars| scalars.see(text, options));
     }
 
-    fn merge(&self, other: &Evidence) -> Option<Evidence> {
+    pub(crate) fn merge(&self, other: &Evidence) -> Option<Evidence> {
         use Evidence::*;
         Some(match (self, other) {
             (Nothing, known) | (known, Nothing) => known.clone(),
@@ -188,14 +62,13 @@ impl Evidence {
         })
     }
 
-    /// Drops all that is known of the chosen scalars, at any depth.
-    fn make_text(&mut self, is_chosen: &dyn Fn(&Scalars) -> bool) {
-        match self {
-            Evidence::Scalars(scalars) if is_chosen(scalars) => *scalars = Scalars::default(),
-            Evidence::List(item) => item.make_text(is_chosen),
-            Evidence::Struct(fields) => fields.0.values_mut().for_each(|field| field.make_text(is_chosen)),
-            _ => {}
-        }
+    /// The evidence of a list's innermost items, or else this.
+    pub(crate) fn item(&self) -> &Evidence {
+        if let Evidence::List(item) = self { item.item() } else { self }
+    }
+
+    pub(crate) fn item_mut(&mut self) -> &mut Evidence {
+        if let Evidence::List(item) = self { item.item_mut() } else { self }
     }
 
     pub fn kind(&self) -> Type {
@@ -209,10 +82,6 @@ impl Evidence {
             Evidence::Struct(_) | Evidence::Mixed => Type::Json,
             Evidence::Typed(kind) => kind.clone(),
         }
-    }
-
-    pub(crate) fn doubt(&self, column: &str) -> Option<Doubt> {
-        if let Evidence::Scalars(scalars) = self { scalars.doubt(column) } else { None }
     }
 
     fn own_scalars(&self) -> Scalars {

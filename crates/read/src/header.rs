@@ -1,33 +1,35 @@
-//! The top of a table: what stands above its header, the header, and a row of units below it.
+//! A table's header: its names, and the rows around it that are no data.
 
-use tablemill_model::{Column, Error, ReadOptions, Result, Schema, Type};
+use std::collections::{HashMap, HashSet};
+
+use tablemill_model::{Column, Error, Result, Schema, Type};
 
 use crate::row::{Origin, Row};
 use crate::scalars::{Scalars, is_marker};
+use crate::title::{self, Below, MAX_TITLE_ROWS, Top};
 use crate::{MAX_COLUMNS, Reader};
 
 /// The header is looked for in this many rows that are not blank.
 pub(crate) const SAMPLE_ROWS: usize = 200;
-const MAX_TITLE_ROWS: usize = 20;
+const MAX_WARNINGS: usize = 10;
 
 #[derive(Debug)]
 pub(crate) struct Header {
     /// One for each field; empty where the header is blank or absent.
     pub names: Vec<String>,
-    /// The names, with `column3` for a blank one.
+    /// The names, with `column3` for a blank one and `city_1` for a second `city`.
     pub columns: Schema,
     /// The last line above the data.
     pub last_line: usize,
-    /// The header's line, if a title stands above it.
-    below_title: Option<usize>,
+    pub warnings: Vec<Error>,
     pub is_spaced: bool,
 }
 
 impl Header {
     /// `rows` are the first that are not blank, and there is at least one.
-    pub fn find(reader: &Reader, origin: Origin, rows: &[Row]) -> Result<Self> {
+    pub fn find(reader: &Reader, origin: Origin, rows: &[Row], delimiter: Option<u8>) -> Result<Self> {
         let options = reader.options;
-        let position = position(options, rows);
+        let Top { header: position, rival } = title::top(reader, rows);
         let (row, below) = (&rows[position], &rows[position + 1..]);
         let refuse =
             |message: &str, hint: String| origin.fail(row.first_line, Error::step(message).hint(hint));
@@ -36,14 +38,30 @@ impl Header {
                 .fail(row.first_line, Error::step(format!("there are more than {MAX_COLUMNS} columns")));
         }
         let is_named = options.header != Some(false);
-        let names: Vec<_> = row.trimmed().map(|name| if is_named { name } else { "" }.to_owned()).collect();
-        if options.header.is_none()
-            && (row.typed().all(|typed| typed) || starts_like_data(row, below.first()))
-        {
+        let mut names: Vec<_> =
+            row.trimmed().map(|name| if is_named { name } else { "" }.to_owned()).collect();
+        if let Some(rival) = rival.filter(|_| !reader.follows_platform()).map(|rival| &rows[rival]) {
+            let [title, header] = [row, rival].map(|row| format!("skip = {}", row.first_line - 1));
+            let error = Error::step("this row may be a title or the header").hint(format!(
+                "if it is a title, put {}; if it is the header, `{header}`",
+                reader.place(&title)
+            ));
+            return origin.fail(rival.first_line, error);
+        }
+        let mut warnings = Vec::new();
+        let mut warn = |message: String| warnings.push(origin.place(row.last_line, Error::step(message)));
+        if position > 0 {
+            warn("passed over the title above this header".to_owned());
+        }
+        let has_row_names = is_named && !reader.follows_platform() && has_row_names(row, below, delimiter);
+        if has_row_names {
+            warn("each row has one field more than the header, so the first is read as `column1`".to_owned());
+            names.insert(0, String::new());
+        } else if options.header.is_none() && looks_like_data(reader, row, below) {
             let hint = reader.settle_either("header = false", "header = true");
             return refuse("the first row looks like data, not like column names", hint);
         }
-        let is_in_doubt = is_named && !options.all_text;
+        let is_in_doubt = is_named && !options.all_text && !has_row_names;
         if let Some(later) = later_header(row, below)
             .or(second_header(row, below))
             .filter(|_| is_in_doubt && options.skip.is_none())
@@ -66,13 +84,16 @@ impl Header {
             }
             _ => row.last_line,
         };
-        let column = |(name, number): (&String, usize)| {
-            Column::new(if name.is_empty() { format!("column{number}") } else { name.clone() }, Type::Text)
-        };
-        let columns = Schema::new(names.iter().zip(1..).map(column).collect());
-        let columns = columns.or_else(|error| origin.fail(row.last_line, error))?;
-        let below_title = (position > 0).then_some(row.last_line);
-        Ok(Self { names, columns, last_line, below_title, is_spaced: is_named && row.is_spaced })
+        let mut columns = Vec::new();
+        for (name, written) in distinct(&names).into_iter().zip(&names) {
+            if !written.is_empty() && name != *written {
+                warn(format!("the name `{written}` is repeated, so this column is read as `{name}`"));
+            }
+            columns.push(Column::new(name, Type::Text));
+        }
+        let columns = Schema::new(columns).or_else(|error| origin.fail(row.last_line, error))?;
+        warnings.truncate(MAX_WARNINGS);
+        Ok(Self { names, columns, last_line, warnings, is_spaced: is_named && row.is_spaced })
     }
 
     /// The number of columns, without the nameless ones that pad a spreadsheet's rows.
@@ -83,49 +104,63 @@ impl Header {
         }
     }
 
-    /// Whether `row` is the header again, as where files were joined. Among rows of only text, it may be data.
-    pub fn is_repeated(&self, row: &Row, above: Option<&Row>) -> bool {
-        row.trimmed().map(unmarked).eq(&self.names)
-            && above.is_some_and(|above| above.typed().any(|typed| typed))
+    pub fn is_like(&self, row: &Row) -> bool {
+        row.width() == self.names.len()
+            && row.trimmed().zip(&self.names).all(|(cell, name)| unmarked(cell).eq_ignore_ascii_case(name))
     }
+}
 
-    pub fn note(&self, origin: Origin) -> Option<String> {
-        let (file, unit) = (&origin.file.shown, origin.unit());
-        Some(format!("`{file}`: passed over the title above the header in {unit} {}", self.below_title?))
+/// A name for each column. Those that the file gives once are kept.
+fn distinct(names: &[String]) -> Vec<String> {
+    let mut taken: HashSet<String> = names.iter().map(|name| name.to_ascii_lowercase()).collect();
+    let mut repeats: HashMap<String, usize> = HashMap::new();
+    let mut distinct = Vec::new();
+    for (name, number) in names.iter().zip(1..) {
+        let stem = if name.is_empty() { format!("column{number}") } else { name.clone() };
+        if !name.is_empty() && !repeats.contains_key(&stem.to_ascii_lowercase()) {
+            repeats.insert(stem.to_ascii_lowercase(), 0);
+            distinct.push(stem);
+            continue;
+        }
+        let mut candidate = stem.clone();
+        while !taken.insert(candidate.to_ascii_lowercase()) {
+            let count = repeats.entry(stem.to_ascii_lowercase()).or_default();
+            *count += 1;
+            candidate = format!("{stem}_{count}");
+        }
+        distinct.push(candidate);
     }
+    distinct
+}
+
+/// Whether each row starts with its own name, for which the header has no field, as R's `write.table` has it.
+fn has_row_names(header: &Row, below: &[Row], delimiter: Option<u8>) -> bool {
+    let Some(first) = below.first() else { return false };
+    let is_quoted = |row: &Row| row.ends.first().is_some_and(|(_, is_quoted)| *is_quoted);
+    let mut names = HashSet::new();
+    // Between commas, one field too many is more often a comma in a value.
+    (delimiter == Some(b'\t') || (is_quoted(header) && below.iter().all(is_quoted)))
+        && header.filled().count() == header.width()
+        && below.iter().all(|row| row.width() == header.width() + 1 && names.insert(row.trimmed().next()))
+        && below.iter().any(|row| row.used_width() > header.width())
+        && !Below::of(first, &below[1..]).shows_names(first)
+}
+
+fn looks_like_data(reader: &Reader, row: &Row, below: &[Row]) -> bool {
+    if !row.has_typed_cells() {
+        return false;
+    }
+    let columns = Below::of(row, below);
+    if columns.shows_headings(row) {
+        return false;
+    }
+    let is_like_rest = !reader.follows_platform() && columns.shows_data(row) && !columns.shows_names(row);
+    is_like_rest || row.typed().all(|typed| typed) || starts_like_data(row, below.first())
 }
 
 #[inline]
 pub(crate) fn unmarked(cell: &str) -> &str {
     cell.strip_prefix('\u{feff}').unwrap_or(cell)
-}
-
-/// Passes over a title: rows of one cell, or narrow rows set off by a blank line, above a row of names.
-pub(crate) fn position(options: &ReadOptions, rows: &[Row]) -> usize {
-    if options.skip.is_some() || options.header == Some(false) {
-        return 0;
-    }
-    let filled = |row: &Row| row.filled().count();
-    let widest = rows.iter().map(filled).max().unwrap_or_default();
-    let margin = rows.iter().filter_map(Row::first_filled).min();
-    for (position, row) in rows.iter().enumerate().take(MAX_TITLE_ROWS).skip(1) {
-        let (above, width) = (&rows[..position], filled(row));
-        // Above two columns, one cell on the right is a header that leaves the first column unnamed.
-        let one_cell =
-            above.iter().all(|title| filled(title) == 1 && (title.first_filled() == margin || width > 2));
-        let set_off = row.first_line > above[position - 1].last_line + 1
-            && above.iter().all(|title| filled(title) < width && filled(title) <= 2);
-        if !(one_cell || set_off) || width < 2 || width + 1 < widest || row.typed().next() != Some(false) {
-            continue;
-        }
-        let unlike_next = rows.get(position + 1).is_some_and(|next| !next.typed().eq(row.typed()));
-        // Under a single name, `Lee, Ann` is a value.
-        let has_rows = position + 1 < rows.len() && !row.is_spaced;
-        if unlike_next || (!row.typed().any(|typed| typed) && (set_off || has_rows || widest > 2)) {
-            return position;
-        }
-    }
-    0
 }
 
 /// Whether a row begins with a number or a date, and is typed just like the row below it.

@@ -1,12 +1,10 @@
 //! Evidence from JSON records. Values are taken raw, since parsing a number would already round it.
 
 use std::borrow::Cow;
-use std::collections::BTreeSet;
-use std::marker::PhantomData;
-use std::ops::Deref;
+use std::collections::{BTreeSet, HashSet};
 
 use serde::Deserialize;
-use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
+use serde::de::{self, DeserializeSeed, MapAccess, Visitor};
 use serde_json::value::RawValue;
 use tablemill_model::{Limit, ReadOptions};
 
@@ -26,30 +24,30 @@ pub(crate) struct Surveyor<'a> {
     /// The columns with a fraction longer than a float, which DuckDB rounds unless it reads a decimal.
     pub long_fractions: BTreeSet<String>,
     saw_long_fraction: bool,
+    /// Whether a key is written in two letter cases. DuckDB matches keys exactly, so the file is written again.
+    pub has_other_case: bool,
 }
 
 /// Borrowed where it has no escapes.
 #[derive(Deserialize, PartialEq, Eq, Hash)]
-struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
+pub(crate) struct Text<'a>(#[serde(borrow)] pub Cow<'a, str>);
 
-fn parsed<'a, T: Deserialize<'a>>(raw: &'a str) -> Result<T, String> {
+pub(crate) fn parsed<'a, T: Deserialize<'a>>(raw: &'a str) -> Result<T, String> {
     serde_json::from_str(raw).map_err(|error| error.to_string())
-}
-
-/// The evidence under `key`. DuckDB matches keys exactly, so one file must spell each in one way.
-fn field<'a>(fields: &'a mut Columns, key: &str, position: usize) -> Result<&'a mut Evidence, String> {
-    match fields.expected_entry(key, position) {
-        (true, evidence) => Ok(evidence),
-        (false, _) => {
-            Err(format!("the key `{key}` is also written in another letter case; spell it one way"))
-        }
-    }
 }
 
 impl<'a> Surveyor<'a> {
     pub fn new(options: &'a ReadOptions, limit: &'a Limit) -> Self {
         let (columns, long_fractions) = Default::default();
-        Self { options, limit, columns, longest: 0, long_fractions, saw_long_fraction: false }
+        Self {
+            options,
+            limit,
+            columns,
+            longest: 0,
+            long_fractions,
+            saw_long_fraction: false,
+            has_other_case: false,
+        }
     }
 
     /// The common line, quickly: a flat object without escapes. For any other it gives `None`, perhaps having
@@ -104,7 +102,7 @@ impl<'a> Surveyor<'a> {
             _ => {
                 let numbers = Numbers::parse_literal(raw, b'.');
                 self.saw_long_fraction |=
-                    numbers.is_some_and(|numbers| numbers.fractional && numbers.beyond_float);
+                    numbers.is_some_and(|numbers| numbers.fractional && numbers.beyond_long_float);
                 evidence.scalars().into_iter().for_each(|scalars| scalars.see_number(numbers));
             }
         }
@@ -127,14 +125,23 @@ impl<'a> Surveyor<'a> {
             Evidence::Struct(fields) if fields.len() <= MAX_FIELDS => {}
             _ => *evidence = Evidence::Mixed,
         }
-        for ((Text(key), value), position) in
-            parsed::<indexmap::IndexMap<Text, &RawValue>>(raw)?.into_iter().zip(0..)
-        {
-            if matches!(evidence, Evidence::Struct(fields) if fields.len() > MAX_FIELDS || key.is_empty()) {
-                *evidence = Evidence::Mixed;
+        let entries = parsed::<indexmap::IndexMap<Text, &RawValue>>(raw)?;
+        let mut is_checked = false;
+        for (position, (Text(key), value)) in entries.iter().enumerate() {
+            if let Evidence::Struct(fields) = evidence {
+                let is_dictionary = fields.len() > MAX_FIELDS || key.is_empty();
+                let mut has_both_cases = false;
+                if !is_dictionary && !is_checked && !fields.expected_entry(key, position).0 {
+                    let keys: HashSet<_> = entries.keys().map(|Text(key)| key.to_ascii_lowercase()).collect();
+                    has_both_cases = keys.len() < entries.len();
+                    (self.has_other_case, is_checked) = (true, true);
+                }
+                if is_dictionary || has_both_cases {
+                    *evidence = Evidence::Mixed;
+                }
             }
             let inner = if let Evidence::Struct(fields) = evidence {
-                field(fields, &key, position)?
+                fields.expected_entry(key, position).1
             } else {
                 &mut *evidence
             };
@@ -144,39 +151,9 @@ impl<'a> Surveyor<'a> {
     }
 }
 
-pub(crate) struct Array<'a, 'b>(pub &'a mut Surveyor<'b>);
+pub(crate) struct Record<'a, 'b>(pub &'a mut Surveyor<'b>);
 
-impl<'de> DeserializeSeed<'de> for Array<'_, '_> {
-    type Value = ();
-
-    fn deserialize<D: de::Deserializer<'de>>(self, json: D) -> Result<(), D::Error> {
-        json.deserialize_seq(self)
-    }
-}
-
-impl<'de> Visitor<'de> for Array<'_, '_> {
-    type Value = ();
-
-    fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        f.write_str("an array of objects")
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut records: A) -> Result<(), A::Error> {
-        while records.next_element_seed(Record::<Box<RawValue>>::new(self.0))?.is_some() {}
-        Ok(())
-    }
-}
-
-/// `Raw` holds a value: borrowed from text in memory, or boxed from a stream.
-pub(crate) struct Record<'a, 'b, Raw>(&'a mut Surveyor<'b>, PhantomData<Raw>);
-
-impl<'a, 'b, Raw> Record<'a, 'b, Raw> {
-    pub fn new(surveyor: &'a mut Surveyor<'b>) -> Self {
-        Self(surveyor, PhantomData)
-    }
-}
-
-impl<'de, Raw: Deserialize<'de> + Deref<Target = RawValue>> DeserializeSeed<'de> for Record<'_, '_, Raw> {
+impl<'de> DeserializeSeed<'de> for Record<'_, '_> {
     type Value = ();
 
     fn deserialize<D: de::Deserializer<'de>>(self, json: D) -> Result<(), D::Error> {
@@ -184,7 +161,7 @@ impl<'de, Raw: Deserialize<'de> + Deref<Target = RawValue>> DeserializeSeed<'de>
     }
 }
 
-impl<'de, Raw: Deserialize<'de> + Deref<Target = RawValue>> Visitor<'de> for Record<'_, '_, Raw> {
+impl<'de> Visitor<'de> for Record<'_, '_> {
     type Value = ();
 
     fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
@@ -196,10 +173,10 @@ impl<'de, Raw: Deserialize<'de> + Deref<Target = RawValue>> Visitor<'de> for Rec
         surveyor.limit.check().map_err(de::Error::custom)?;
         let mut columns = std::mem::take(&mut surveyor.columns);
         let (mut length, mut position) = (0, 0);
-        while let Some((Text(key), value)) = entries.next_entry::<Text, Raw>()? {
-            field(&mut columns, &key, position)
-                .and_then(|column| surveyor.see(column, value.get(), 1))
-                .map_err(de::Error::custom)?;
+        while let Some((Text(key), value)) = entries.next_entry::<Text, &RawValue>()? {
+            let (is_same_case, column) = columns.expected_entry(&key, position);
+            surveyor.has_other_case |= !is_same_case;
+            surveyor.see(column, value.get(), 1).map_err(de::Error::custom)?;
             (length, position) = (length + key.len() + value.get().len(), position + 1);
             if std::mem::take(&mut surveyor.saw_long_fraction) {
                 surveyor.long_fractions.insert(key.into_owned());

@@ -1,7 +1,7 @@
 //! Reads data files into Parquet, with types that change no value.
 //!
 //! A file is read twice. [`Reader::survey`] looks at every value and gives [`Evidence`] of what each
-//! column can be. The caller merges the evidence of all files, and of earlier versions, into
+//! column can be. [`Reader::infer`] merges the evidence of all files, and of earlier versions, into
 //! [`Columns`]; [`Reader::write`] then converts each file to that one schema.
 //!
 //! `12` and `3.5` make a float column; add `007` and it is text, with `12` still spelled `12`.
@@ -10,33 +10,51 @@ pub mod arrow;
 mod avro;
 mod blocks;
 mod bytes;
+mod columns;
 mod delimited;
 mod evidence;
 mod footer;
 mod header;
+mod inference;
 mod json;
+mod json_records;
 mod json_values;
+mod json_walk;
 mod moment;
 mod number;
+mod parquet_file;
+mod parser;
+mod profile;
+mod revisit;
 mod row;
 mod scalars;
 mod scan;
+mod strays;
 mod tidy;
+mod title;
+mod totals;
+mod unpack;
 mod workbook;
 
 use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
 use tablemill_duck::convert::{Refusal, convert};
-use tablemill_duck::footer::Footer;
 use tablemill_duck::relation::select_list;
 use tablemill_duck::{Session, sql_type};
 use tablemill_model::source::Home;
 use tablemill_model::sql_text::{identifier, literal};
 use tablemill_model::text::nearest_or_all;
-use tablemill_model::{Column, Error, Format, Location, ReadOptions, Result, Schema, SourceFile, TableName};
+use tablemill_model::{
+    Column, Error, Format, Limit, Location, ReadOptions, Result, Schema, SourceFile, TableName,
+};
 
-pub use evidence::{Columns, Evidence};
+pub use columns::Columns;
+pub use evidence::Evidence;
+pub use inference::{ColumnNote, History, Inferred, Weight, Witness};
+pub use profile::Profile;
+use row::Origin;
+use scalars::Scalars;
 
 /// More columns than this are taken for a mistake, such as a file with no line breaks.
 pub const MAX_COLUMNS: usize = 20_000;
@@ -46,74 +64,104 @@ pub struct Reader<'a> {
     pub options: &'a ReadOptions,
     /// Gives an unused path with the given ending, in a folder that the caller cleans up.
     pub scratch: &'a (dyn Fn(&str) -> PathBuf + Sync),
+    /// Whether an index that pandas only describes becomes a column. Not where a catalog states the columns.
+    pub restores_index: bool,
 }
 
 /// What one look through a file found.
 pub struct Survey {
-    pub columns: Columns,
+    pub profile: Profile,
     /// Choices that the user should hear of.
-    pub notes: Vec<String>,
+    pub warnings: Vec<Error>,
+    pub file: SourceFile,
+    sheet: Option<String>,
     rows: Rows,
-    /// The `key=value` folders above the file, as SQL by column name.
-    folders: IndexMap<String, String>,
-    location: Location,
+    /// The values of the `key=value` folders above the file.
+    folders: IndexMap<String, Option<String>>,
+    limit: Limit,
 }
 
+/// What the reader of one format found.
+#[derive(Default)]
+struct Table {
+    columns: Columns,
+    rows: Rows,
+    warnings: Vec<Error>,
+    delimiter: Option<u8>,
+    sheet: Option<String>,
+}
+
+#[derive(Default)]
 enum Rows {
-    /// A query that gives each column as text, and the number of its rows.
-    Texts(String, u64),
+    /// The file has nothing in it.
+    #[default]
+    None,
+    Texts(scan::Texts),
     Json(json::Records),
-    Parquet(PathBuf, Footer),
+    Parquet(parquet_file::ParquetFile),
 }
 
-impl Rows {
-    /// For a file with nothing in it.
-    fn none() -> (Columns, Rows) {
-        (Columns::default(), Rows::Texts(String::new(), 0))
+impl Survey {
+    fn origin(&self) -> Origin<'_> {
+        Origin { file: &self.file, sheet: self.sheet.as_deref() }
+    }
+
+    fn place(&self, line: usize, error: Error) -> Error {
+        self.origin().place(line, error)
     }
 }
 
 impl Reader<'_> {
-    pub fn survey(&self, session: &mut Session, file: &SourceFile) -> Result<Survey> {
-        let location = Location::file(&file.shown);
-        let mut notes = Vec::new();
-        let surveyed = match file.format {
-            Format::Csv | Format::Tsv => delimited::survey(self, session.limit(), file, &mut notes),
-            Format::Xlsx => workbook::survey(self, session.limit(), file, &mut notes),
-            Format::Json => json::survey(self, session.limit(), file),
-            Format::Parquet | Format::Avro => self.survey_parquet(session, file),
+    /// Gives one survey or, for a zip file, one for each data file in it.
+    pub fn survey(&self, limit: &Limit, file: &SourceFile) -> Result<Vec<Survey>> {
+        let mut surveys = Vec::new();
+        for file in
+            unpack::files_in(self, file, limit).map_err(|error| error.at(&Location::file(&file.shown)))?
+        {
+            let location = Location::file(&file.shown);
+            surveys.push(self.survey_unpacked(limit, file).map_err(|error| error.at(&location))?);
+        }
+        Ok(surveys)
+    }
+
+    fn survey_unpacked(&self, limit: &Limit, file: SourceFile) -> Result<Survey> {
+        let Table { mut columns, rows, warnings, delimiter, sheet } = match file.format {
+            Format::Csv | Format::Tsv => delimited::survey(self, limit, &file),
+            Format::Xlsx => workbook::survey(self, limit, &file),
+            Format::Json => json::survey(self, limit, &file),
+            Format::Parquet | Format::Avro => parquet_file::survey(self, limit, &file),
             Format::Files => Err(Error::internal("a file that holds no rows was surveyed")),
-        };
-        let (mut columns, rows) = surveyed.map_err(|error| error.at(&location))?;
+        }?;
         if self.options.all_text {
             columns.take_as_text();
         } else if self.options.only_plain {
-            columns.keep_only_plain();
+            columns =
+                columns.map_leaves(|own| if own.is_plain() { *own } else { Scalars::remembered_text(false) });
         }
         let mut folders = IndexMap::new();
         for (key, value) in file.name.rsplit('/').skip(1).filter_map(|folder| folder.split_once('=')) {
             if columns.find(key).is_none() {
+                let evidence = columns.entry(key);
                 let value = Some(value).filter(|value| *value != "__HIVE_DEFAULT_PARTITION__");
-                value.into_iter().for_each(|value| columns.entry(key).see_text(value, self.options));
-                columns.entry(key);
-                let sql =
-                    value.map_or("null::varchar".into(), |value| format!("url_decode({})", literal(value)));
-                folders.insert(key.to_owned(), sql);
+                if let Some(value) = value {
+                    evidence.see_text(value, self.options);
+                }
+                folders.insert(key.to_owned(), value.map(str::to_owned));
             }
         }
-        Ok(Survey { columns, notes, rows, folders, location })
+        let syntax =
+            delimiter.map_or(file.format.extension().to_owned(), |delimiter| char::from(delimiter).into());
+        let profile = Profile { syntax, columns };
+        let mut survey = Survey { profile, warnings, file, sheet, rows, folders, limit: limit.clone() };
+        if !self.follows_platform() {
+            survey.find_versions(self)?;
+        }
+        Ok(survey)
     }
 
-    fn survey_parquet(&self, session: &Session, file: &SourceFile) -> Result<(Columns, Rows)> {
-        let path = self.unzipped(file, session.limit())?;
-        let path =
-            if file.format == Format::Avro { avro::as_parquet(self, &path, session.limit())? } else { path };
-        let footer = Footer::read(&path)?;
-        let mut columns = Columns::default();
-        for column in footer.schema.iter() {
-            *columns.entry(&column.name) = Evidence::Typed(column.kind.clone());
-        }
-        Ok((columns, Rows::Parquet(path, footer)))
+    /// Whether the caller has rules of its own for what a file's rows are.
+    fn follows_platform(&self) -> bool {
+        self.options.all_text || self.options.only_plain
     }
 
     /// The table's schema: what the evidence allows, except where `types` says otherwise.
@@ -122,7 +170,7 @@ impl Reader<'_> {
         let mut schema: Vec<Column> = inferred.collect();
         for (name, spelling) in &self.options.types {
             let Some(column) = schema.iter_mut().find(|column| column.is_named(name)) else {
-                let hint = nearest_or_all(name, columns.iter().map(|(name, _)| name));
+                let hint = nearest_or_all(name, columns.names());
                 return Err(Error::step(format!("`types` names the unknown column `{name}`")).hint(hint));
             };
             let described = session.describe(&format!("select cast(null as {spelling})"));
@@ -133,34 +181,39 @@ impl Reader<'_> {
         Schema::new(schema)
     }
 
-    /// Writes the surveyed file to `path` in `schema`, which came from `columns`. Gives the number of rows.
+    /// Writes the surveyed file to `path` in `schema`, which came from `history`. Gives the number of rows.
     pub fn write(
         &self,
         session: &mut Session,
         survey: &Survey,
-        columns: &Columns,
+        history: &History,
         schema: &Schema,
         path: &Path,
     ) -> Result<u64> {
+        let (columns, settled) = (&history.columns, history.proofs.settle(&survey.profile));
+        let location = Location::file(&survey.file.shown);
         let rows = match &survey.rows {
-            _ if survey.columns.is_empty() => "(select 1 where false)".to_owned(),
-            Rows::Parquet(file, footer) if footer.is_stored && footer.schema == *schema => {
-                // A file that was fetched or unzipped into the scratch folder is a copy already.
-                if file.parent() != path.parent() || std::fs::hard_link(file, path).is_err() {
-                    bytes::copy_file(file, path, session.limit())?;
+            Rows::Parquet(file) if file.is_stored_as(schema) => return file.copy_to(path, session.limit()),
+            Rows::Parquet(file) => format!("({})", file.query()),
+            Rows::Texts(texts) => format!("({})", texts.query),
+            Rows::Json(records) if records.has_columns => {
+                let mut own = Columns::default();
+                for (name, evidence) in settled.iter().filter(|(name, _)| !survey.folders.contains_key(*name))
+                {
+                    *own.entry(name) = evidence.clone();
                 }
-                return Ok(footer.rows);
+                records.relation(&own, columns).map_err(|error| error.at(&location))?
             }
-            Rows::Parquet(file, footer) => format!("({})", footer.stored_query(file)),
-            Rows::Texts(query, _) => format!("({query})"),
-            Rows::Json(records) => {
-                records.relation(&survey.columns, columns).map_err(|error| error.at(&survey.location))?
-            }
+            Rows::None | Rows::Json(_) => "(select 1 where false)".to_owned(),
         };
         let list = select_list(schema, |_, column| {
             let null = format!("null::{}", sql_type::name(&column.kind.stored()));
-            let Some((name, own)) = survey.columns.find(&column.name) else { return null };
-            let value = survey.folders.get(name).cloned().unwrap_or_else(|| identifier(name));
+            let Some((name, own)) = settled.find(&column.name) else { return null };
+            let value = match survey.folders.get(name) {
+                Some(Some(value)) => format!("url_decode({})", literal(value)),
+                Some(None) => return null,
+                None => identifier(name),
+            };
             let refusal = Refusal {
                 column: &column.name,
                 which: format!("is not exactly of type {}", column.kind),
@@ -172,42 +225,23 @@ impl Reader<'_> {
                 (_, Some((_, merged))) => merged.read_as(&value, own, &column.kind, self.options, &refusal),
             }
         });
-        let written = session.write_stored(&format!("select {list} from {rows}"), path);
-        match (written.map_err(|failure| json::explained(failure.error).at(&survey.location))?, &survey.rows)
-        {
-            (written, Rows::Texts(_, seen)) if written != *seen => {
-                let error = Error::step(format!("the file had {seen} rows, and then {written}"));
-                Err(error.hint("run again once it is complete").at(&survey.location))
+        let written = session.write_stored_as(&format!("select {list} from {rows}"), schema, path);
+        let written = written.map_err(|failure| json::explained(failure.error).at(&location))?;
+        match &survey.rows {
+            Rows::Texts(texts) if written != texts.rows => {
+                let error = Error::step(format!("the file had {} rows, and then {written}", texts.rows));
+                Err(error.hint("run again once it is complete").at(&location))
             }
-            (written, _) => Ok(written),
+            _ => Ok(written),
         }
-    }
-
-    /// Makes text final, so that a later file which settles a doubt does not narrow the column.
-    pub fn close(&self, columns: &mut Columns) {
-        columns.close(&|name| !self.is_declared(name));
     }
 
     fn is_declared(&self, column: &str) -> bool {
         self.options.types.keys().any(|key| key.eq_ignore_ascii_case(column))
     }
 
-    /// What the user should know about columns that stayed text for want of a way to tell.
-    pub fn doubts(&self, columns: &Columns) -> Vec<String> {
-        let undeclared = columns.iter().filter(|(name, _)| !self.is_declared(name));
-        let doubts = undeclared.filter_map(|(name, evidence)| Some((name, evidence.doubt(name)?)));
-        let note = |(name, doubt): (&str, scalars::Doubt)| {
-            let advice = match &doubt.lines[..] {
-                [one, other] => self.settle_either(one, other),
-                lines => self.settle(&lines.concat()),
-            };
-            format!("column `{name}` stays text, since {}; {advice}", doubt.reason)
-        };
-        doubts.map(note).collect()
-    }
-
     /// A line of options, and where it goes.
-    fn place(&self, line: &str) -> String {
+    pub fn place(&self, line: &str) -> String {
         let section = format!("`[sources.\"{}\"]`", self.table);
         match &self.options.home {
             Home::Project => format!("`{line}` under {section} in `tablemill.toml`"),

@@ -26,8 +26,10 @@ pub(crate) struct Moments {
     /// Whether any has a year of two digits, whose century is unknown.
     pub short_year: bool,
     seconds: bool,
+    /// Whether any has a space before its zone, as in `10:00:00 UTC` or `10:00:00 -0800`.
+    spaced_zone: bool,
     /// What parts the day from the month, where the year is last.
-    separator: Option<char>,
+    pub separator: Option<char>,
 }
 
 /// The years that 64 bits of nanoseconds reach.
@@ -90,6 +92,7 @@ impl Moments {
         let clock = if timed { cursor.clock()? } else { Clock::default() };
         let zoned = clock.has_seconds && !clock.has_meridiem && !cursor.0.is_empty();
         if zoned {
+            found.spaced_zone = cursor.0.contains(&b' ');
             cursor.offset()?;
         }
         let (nanos, seconds, far) = (clock.nanos, clock.has_seconds, !NEAR.contains(&year));
@@ -156,6 +159,10 @@ impl Moments {
     /// SQL that respells the text `value`, one of these moments, to start with its year.
     pub fn respelled(self, value: &str, order: Order) -> String {
         let mut value = value.to_owned();
+        if self.spaced_zone {
+            value = format!(r"regexp_replace(trim({value}), '(:[\d.]+) ?([+-][\d:]+)( [A-Z]+)?$', '\1\2')");
+            value = format!("regexp_replace({value}, ' (UTC|GMT|Z)$', 'Z')");
+        }
         let mut reorder =
             |from: &str, to: &str| value = format!("regexp_replace(upper(trim({value})), '^{from}', '{to}')");
         if self.year_last {
@@ -177,7 +184,11 @@ impl Moments {
     /// For text that a given `strptime` format must read.
     pub fn parse_as(text: &str, format: &str) -> Option<Self> {
         let parsed = jiff::fmt::strtime::parse(format, text).ok()?;
-        parsed.to_date().ok()?;
+        // `%Y` would take `26` for the year 26.
+        parsed
+            .to_date()
+            .ok()
+            .filter(|date| date.year() >= 100 || text.contains(&format!("{:04}", date.year())))?;
         let zoned = parsed.offset().is_some();
         Some(Self { timed: parsed.hour().is_some(), zoned, unzoned: !zoned, ..Self::default() })
     }
@@ -193,6 +204,7 @@ impl Moments {
             far: self.far || other.far,
             named: self.named || other.named,
             short_year: self.short_year || other.short_year,
+            spaced_zone: self.spaced_zone || other.spaced_zone,
             seconds: self.seconds || other.seconds,
             separator: self.separator.or(other.separator),
         }
@@ -283,11 +295,22 @@ impl Cursor<'_> {
     }
 
     fn offset(&mut self) -> Option<()> {
-        if self.one_of(b"Z+-")? != b'Z' {
-            self.below(2, 16)?;
-            if self.one_of(b":").is_some() || !self.0.is_empty() {
-                self.below(2, 60)?;
-            }
+        if matches!(self.0, b"Z" | b" Z" | b" UTC" | b" GMT") {
+            self.0 = &[];
+            return Some(());
+        }
+        self.one_of(b" ");
+        self.one_of(b"+-")?;
+        self.below(2, 16)?;
+        if self.one_of(b":").is_some() || !self.0.is_empty() {
+            self.below(2, 60)?;
+        }
+        // Go writes the zone's name after its offset.
+        if let [b' ', name @ ..] = self.0
+            && (3..=4).contains(&name.len())
+            && name.iter().all(u8::is_ascii_uppercase)
+        {
+            self.0 = &[];
         }
         Some(())
     }

@@ -5,6 +5,8 @@ use tablemill_model::Type;
 
 /// Every decimal of this many digits survives a trip through a 64-bit float.
 const FLOAT_DIGITS: usize = 15;
+/// After a `+`, a whole number of more digits than this is a telephone number.
+const PHONE_DIGITS: u32 = 6;
 const MINUSES: [char; 2] = ['-', '−'];
 /// What may stand between thousands, whatever the decimal mark.
 const GAPS: [char; 6] = [' ', '\u{a0}', '\u{202f}', '\u{2009}', '\'', '’'];
@@ -20,12 +22,23 @@ pub(crate) struct Numbers {
     pub grouped: bool,
     beyond_int64: bool,
     pub beyond_float: bool,
+    /// Whether any is not even a float printed with all of its 17 digits, as `0.10000000000000001` is.
+    pub beyond_long_float: bool,
     /// Whether any has an exponent, or is not finite.
     beyond_decimal: bool,
     /// Whether any is written for the eye: `−5`, `(5.00)`, `$5`, `1 234,5`, `5%`.
     dressed: bool,
     /// Whether any is dressed as a code might be: `(1)`, `2-`, `123 456`.
     like_code: bool,
+    /// Whether any is grouped as no code or list is: `1,234` or `250,000`, but not `101,102`.
+    pub like_amount: bool,
+    /// Whether any starts with `+`, as a telephone code does.
+    has_plus: bool,
+    has_minus: bool,
+    /// Whether any has several decimals of which the last is zero, as `1.10` has.
+    is_padded: bool,
+    /// A bit for each count of decimals, up to 31.
+    scales: u32,
     /// The currency, or `%`.
     symbol: Option<char>,
     symbols_differ: bool,
@@ -50,12 +63,21 @@ impl Numbers {
             whole_digits: whole as u32,
             scale: scale as u32,
             fractional: scale > 0,
+            has_minus: unsigned.len() < text.len(),
+            is_padded: scale > 1 && text.ends_with('0'),
+            scales: 1 << scale.min(31),
             ..Self::default()
         })
     }
 
-    /// Reads `text`, whose decimal mark is `mark`. What looks like a code (`007`, `+49`, `2E13`) is no number.
+    /// Reads `text`, whose decimal mark is `mark`. What looks like a code (`007`, `2E13`) is no number.
     pub fn parse(text: &str, mark: u8) -> Option<Self> {
+        if let Some(rest) = text.strip_prefix('+').filter(|rest| !rest.starts_with('+')) {
+            let numbers = Self::parse(rest, mark)?;
+            let is_phone = !numbers.fractional && !numbers.grouped && numbers.whole_digits > PHONE_DIGITS;
+            let is_number = !is_phone && !numbers.has_minus && !numbers.like_code;
+            return is_number.then_some(Self { has_plus: true, ..numbers });
+        }
         let unsigned = text.strip_prefix('-').unwrap_or(text);
         if ["NaN", "nan", "inf", "Inf", "Infinity"].contains(&unsigned) {
             return Some(Self { fractional: true, beyond_decimal: true, ..Self::default() });
@@ -99,11 +121,19 @@ impl Numbers {
             // Accountants write zero as a dash.
             "" if signs == 1 && symbol.is_some_and(is_currency) => Self::parse_literal("0", mark)?,
             _ if has_gaps => {
-                Self { grouped: false, ..Self::parse_literal(&text.replace(GAPS, group), mark)? }
+                let numbers = Self::parse_literal(&text.replace(GAPS, group), mark)?;
+                Self { grouped: false, like_amount: false, ..numbers }
             }
             _ => Self::parse_literal(text, mark)?,
         };
-        Some(Self { dressed: true, like_code: like_code || text.contains(' '), symbol, ..numbers })
+        Some(Self {
+            dressed: true,
+            like_code: like_code || text.contains(' '),
+            like_amount: numbers.like_amount || (numbers.grouped && signs > 0),
+            has_minus: signs > 0,
+            symbol,
+            ..numbers
+        })
     }
 
     /// Reads text that is known to be meant as a number.
@@ -136,13 +166,18 @@ impl Numbers {
         let fractional = fraction.is_some() || exponent.is_some();
         let plain = || text.replace(group, "").replace(mark as char, ".");
         let short = whole_digits + scale <= FLOAT_DIGITS && exponent.is_none();
+        let beyond_float = !(short || (fractional && is_float(&plain())));
+        let has_minus = unsigned.len() < text.len();
         Some(Self {
             whole_digits: whole_digits as u32,
             scale: scale as u32,
             fractional,
             grouped,
             beyond_int64: !fractional && !short && plain().parse::<i64>().is_err(),
-            beyond_float: !(short || (fractional && is_float(&plain()))),
+            beyond_float,
+            beyond_long_float: beyond_float && !(fractional && is_long_float(&plain())),
+            like_amount: grouped && (has_minus || is_grouped_like_amount(whole, group)),
+            has_minus,
             beyond_decimal: exponent.is_some(),
             ..Self::default()
         })
@@ -162,6 +197,12 @@ impl Numbers {
             grouped: self.grouped || other.grouped,
             beyond_int64: self.beyond_int64 || other.beyond_int64,
             beyond_float: self.beyond_float || other.beyond_float,
+            beyond_long_float: self.beyond_long_float || other.beyond_long_float,
+            like_amount: self.like_amount || other.like_amount,
+            has_plus: self.has_plus || other.has_plus,
+            has_minus: self.has_minus || other.has_minus,
+            is_padded: self.is_padded || other.is_padded,
+            scales: self.scales | other.scales,
             beyond_decimal: self.beyond_decimal || other.beyond_decimal,
             dressed: self.dressed || other.dressed,
             like_code: self.like_code || other.like_code,
@@ -174,16 +215,33 @@ impl Numbers {
     }
 
     pub fn is_plain(self) -> bool {
-        !self.dressed && !self.grouped
+        !self.dressed && !self.grouped && !self.has_plus
     }
 
     fn is_empty(&self) -> bool {
         self.whole_digits == 0 && self.scale == 0
     }
 
-    /// Whether nothing shows that `(1)` or `123 456` is an amount.
+    /// Whether nothing shows that `(1)`, `123 456` or `101,102` is an amount.
     pub fn may_be_codes(self) -> bool {
-        self.like_code && !self.fractional && !self.grouped && self.symbol.is_none()
+        (self.like_code || self.grouped) && !self.like_amount && !self.fractional && self.symbol.is_none()
+    }
+
+    /// Whether they are whole numbers that no type holds as they are written: long ids, or `+49`.
+    pub fn are_codes(self) -> bool {
+        let is_dialled = self.has_plus && !self.has_minus && !self.grouped && self.symbol.is_none();
+        !self.fractional && (self.beyond_int64 || is_dialled)
+    }
+
+    /// Whether they may have `1.10` beside `1.1`, as versions do.
+    pub fn may_be_versions(self) -> bool {
+        self.is_padded && (self.scales >> 1).count_ones() > 1 && !self.has_minus && self.is_plain()
+    }
+
+    /// Without the counts of digits, in which nearly all files differ. Only a decimal type depends on them.
+    pub fn coarse(self) -> Self {
+        let (whole_digits, scale) = (self.whole_digits.min(1), self.scale.min(1));
+        Self { whole_digits, scale, is_padded: false, scales: 0, ..self }
     }
 
     /// SQL that respells the text `value`, one of these numbers, so that a plain cast reads it.
@@ -207,14 +265,23 @@ impl Numbers {
         match self {
             _ if self.is_empty() || self.symbols_differ || (self.dressed && self.beyond_decimal) => None,
             Self { symbol: Some('%'), beyond_float, .. } => (!beyond_float).then_some(Type::Float64),
-            Self { fractional: false, beyond_int64, .. } => (!beyond_int64).then_some(Type::INT64),
+            Self { fractional: false, .. } => (!self.are_codes()).then_some(Type::INT64),
             Self { beyond_float: false, .. } => Some(Type::Float64),
             Self { beyond_decimal: false, whole_digits, scale, .. } if whole_digits + scale <= 38 => {
                 Some(Type::Decimal { precision: 38, scale: scale as u8 })
             }
-            _ => None,
+            Self { beyond_long_float, .. } => (!beyond_long_float).then_some(Type::Float64),
         }
     }
+}
+
+/// The items of a list and the parts of a code tend to be of one length, and an address has four of them.
+fn is_grouped_like_amount(whole: &str, group: char) -> bool {
+    let parts = || whole.split(group);
+    if group == '.' && parts().count() == 4 && parts().all(|part| part.parse::<u8>().is_ok()) {
+        return false;
+    }
+    parts().any(|part| part.len() < 3 || part == "000" || (group == ',' && part.starts_with('0')))
 }
 
 fn is_currency(symbol: char) -> bool {
@@ -235,65 +302,25 @@ fn prints_as_itself(text: &str) -> bool {
         .is_ok_and(|value| value.is_finite() && zmij::Buffer::new().format_finite(value) == text)
 }
 
+fn significant(text: &str) -> String {
+    let mantissa = text.split(['e', 'E']).next().unwrap_or_default();
+    mantissa.replace(['-', '.'], "").trim_matches('0').to_owned()
+}
+
 /// Whether the nearest float prints with the digits of `text`.
 fn is_float(text: &str) -> bool {
-    let significant = |text: &str| {
-        let mantissa = text.split(['e', 'E']).next().unwrap_or_default();
-        mantissa.replace(['-', '.'], "").trim_matches('0').to_owned()
-    };
+    let Some(value) = text.parse::<f64>().ok().filter(|value| value.is_finite()) else { return false };
+    // With an exponent it came from a float, whose writer may have printed more digits than it needed.
+    significant(&format!("{value:e}")) == significant(text)
+        || (text.contains(['e', 'E']) && is_long_float(text))
+}
+
+/// Whether the nearest float gives `text` when it is printed with as many digits.
+fn is_long_float(text: &str) -> bool {
     let Some(value) = text.parse::<f64>().ok().filter(|value| value.is_finite()) else { return false };
     let digits = significant(text);
-    // With an exponent it came from a float, whose writer may have printed more digits than it needed.
-    let printed_long = || significant(&format!("{value:.*e}", digits.len().saturating_sub(1))) == digits;
-    significant(&format!("{value:e}")) == digits || (text.contains(['e', 'E']) && printed_long())
+    significant(&format!("{value:.*e}", digits.len().saturating_sub(1))) == digits
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn kind(values: &[&str]) -> String {
-        let numbers = values
-            .iter()
-            .try_fold(Numbers::default(), |all, text| Some(all.merge(Numbers::parse(text, b'.')?)));
-        numbers.and_then(Numbers::kind).unwrap_or(Type::Text).to_string()
-    }
-
-    #[test]
-    fn takes_the_narrowest_type_that_is_exact() {
-        assert_eq!(kind(&["0", "-9223372036854775808", "1,234,567"]), "int64");
-        assert_eq!(kind(&["1", "19.90", ".5", "1e-05", "NaN", "0.30000000000000004"]), "float64");
-        assert_eq!(kind(&["9007199254740993", "0.5"]), "decimal(38,1)");
-        assert_eq!(kind(&["0.12345678901234567891"]), "decimal(38,20)");
-    }
-
-    #[test]
-    fn codes_are_text() {
-        for text in
-            ["007", "000", "+49", "2E13", "9223372036854775808", "1.", "1,23", "1.2.3", "NaN", "1.0e999", "-"]
-        {
-            assert_eq!(kind(&[text]), "text", "{text}");
-        }
-    }
-
-    #[test]
-    fn amounts_may_be_dressed_in_one_way() {
-        assert_eq!(kind(&["$1,200", "-$5", "($7)", "$-", "3", "−4", "1\u{a0}234", "1'234 $"]), "int64");
-        assert_eq!(kind(&["5%", "-0.5 %"]), "float64");
-        for values in [["$5", "€5"], ["5%", "5"], ["$5", "1e-5"], ["1", "--5"], ["1", "(05)"], ["1", "12 34"]]
-        {
-            assert_eq!(kind(&values), "text", "{values:?}");
-        }
-    }
-
-    #[test]
-    fn any_printed_float_is_a_float() {
-        let mut random = fastrand::Rng::with_seed(1);
-        for _ in 0..5000 {
-            let value = f64::from_bits(random.u64(..));
-            let text = format!("{value:.16e}");
-            assert_eq!(kind(&["1.5", &text]), "float64", "{text}");
-            assert_eq!(kind(&[&format!("{:?}", 1.0 + random.f64() * 1e6)]), "float64");
-        }
-    }
-}
+mod tests;

@@ -20,6 +20,8 @@ pub(crate) struct Row {
     pub last_line: usize,
     /// Whether a space follows each delimiter, as in `a, b, c`.
     pub is_spaced: bool,
+    /// Whether a formula in it sums the rows above.
+    pub is_sum: bool,
     pub fault: Option<Fault>,
 }
 
@@ -58,6 +60,10 @@ impl Row {
     pub fn typed(&self) -> impl Iterator<Item = bool> {
         self.filled().map(Scalars::is_typed)
     }
+
+    pub fn has_typed_cells(&self) -> bool {
+        self.filled().any(Scalars::is_typed)
+    }
 }
 
 /// Where rows come from, for messages.
@@ -72,10 +78,16 @@ impl Origin<'_> {
         if self.sheet.is_some() { "row" } else { "line" }
     }
 
-    pub fn fail<T>(&self, line: usize, error: Error) -> Result<T> {
-        Err(match self.sheet {
-            Some(sheet) => error.context(format!("sheet `{sheet}`, row {line}")),
+    pub fn place(&self, line: usize, error: Error) -> Error {
+        match self.sheet {
+            Some(sheet) => {
+                error.context(format!("sheet `{sheet}`, row {line}")).at(&Location::file(&self.file.shown))
+            }
             None => error.at(&Location::line(&self.file.shown, line)),
-        })
+        }
+    }
+
+    pub fn fail<T>(&self, line: usize, error: Error) -> Result<T> {
+        Err(self.place(line, error))
     }
 }

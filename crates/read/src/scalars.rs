@@ -1,15 +1,18 @@
-//! The readings that hold for every value of a column, and the SQL for the one that wins.
+//! The readings that hold for every value of a column.
 
 mod doubt;
+mod respell;
+mod settle;
 
 use serde::{Deserialize, Serialize};
-use tablemill_model::sql_text::literal;
-use tablemill_model::text::joined;
 use tablemill_model::{ReadOptions, Type};
 
-use crate::moment::{Moments, Order, is_time, with_meridiem};
+use crate::moment::{Moments, Order, is_time};
 use crate::number::Numbers;
+use crate::revisit::Value;
 pub(crate) use doubt::Doubt;
+use doubt::Unsettled;
+pub(crate) use settle::Choice;
 
 /// Words that often stand for a missing value. Evidence is stored with their positions, so add only at the end.
 const MARKERS: [&str; 19] = [
@@ -44,6 +47,17 @@ pub struct Scalars {
     doubts_point: bool,
     /// Whether the file may well mean a list by `1,5`.
     doubts_comma: bool,
+    /// What a file's values leave open, once its other readings have been dropped.
+    unsettled: Option<Unsettled>,
+    /// Whether `day_first` stands for dates that have their month first, once the two have been joined.
+    is_month_first: bool,
+    /// Whether a value such as `00501` struck out the numbers.
+    has_codes: bool,
+    /// Whether the column is text although some of its values have a type.
+    has_typed_values: bool,
+    /// Whether the column is text whatever its values are. It holds for one run.
+    #[serde(skip)]
+    is_remembered: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -53,6 +67,12 @@ enum Reading {
     Number(char),
     Moment(Order),
     Formatted,
+}
+
+/// Digits that are no number as they are written: `00501`, `+4930123456`, `2E13`.
+fn is_code(text: &str) -> bool {
+    let digits = text.strip_prefix('+').unwrap_or(text).replacen(['E', 'e'], "", 1);
+    !text.starts_with(['E', 'e']) && digits.len() > 1 && digits.bytes().all(|byte| byte.is_ascii_digit())
 }
 
 fn both<T>(a: Option<T>, b: impl FnOnce() -> Option<T>, merge: fn(T, T) -> T) -> Option<T> {
@@ -96,12 +116,39 @@ impl Scalars {
             && self.formatted.is_none()
     }
 
-    fn is_number_like(&self) -> bool {
+    /// Whether no type holds the values for the very reason that they are codes.
+    pub(crate) fn are_codes(&self) -> bool {
+        self.has_codes || self.point.is_some_and(Numbers::are_codes)
+    }
+
+    pub(crate) fn has_typed_values(&self) -> bool {
+        let has_no_values = self.time && self.is_moment_like();
+        self.has_typed_values || !(self.is_text() || has_no_values)
+    }
+
+    pub(crate) fn is_number_like(&self) -> bool {
         self.point.is_some() || self.comma.is_some()
     }
 
     fn is_moment_like(&self) -> bool {
         self.day_first.is_some() || self.month_first.is_some()
+    }
+
+    pub(crate) fn is_date_or_time(&self) -> bool {
+        self.is_moment_like() || self.time || self.formatted.is_some()
+    }
+
+    pub(crate) fn is_boolean(&self) -> bool {
+        self.boolean
+    }
+
+    pub(crate) fn has_markers(&self) -> bool {
+        self.markers != 0
+    }
+
+    /// Whether one type holds all values, doubts aside.
+    pub(crate) fn has_reading(&self) -> bool {
+        self.reading().is_some()
     }
 
     fn of_text(text: &str) -> Self {
@@ -115,6 +162,11 @@ impl Scalars {
         Self::of_text(text).reading().is_some()
     }
 
+    /// Whether `text` may be a date or a time.
+    pub(crate) fn is_moment(text: &str) -> bool {
+        Self::of_text(text).is_date_or_time()
+    }
+
     pub(crate) fn is_number(text: &str) -> bool {
         Self::of_text(text).is_number_like() || is_marker(text)
     }
@@ -125,12 +177,13 @@ impl Scalars {
 
     /// For a value that its file marks as a boolean.
     pub(crate) fn see_boolean(&mut self) {
-        *self = Self { boolean: self.boolean, ..Self::default() };
+        *self = Self { boolean: self.boolean, has_typed_values: true, ..Self::default() };
     }
 
     /// For a value that its file marks as a number; `None` if no type holds it.
     pub(crate) fn see_number(&mut self, numbers: Option<Numbers>) {
-        *self = Self { point: both(self.point, || numbers, Numbers::merge), ..Self::default() };
+        let point = both(self.point, || numbers, Numbers::merge);
+        *self = Self { point, has_typed_values: true, ..Self::default() };
     }
 
     /// For a value that its file marks as text, which may still be a date or a time.
@@ -138,6 +191,17 @@ impl Scalars {
         (self.boolean, self.point, self.comma) = (false, None, None);
         if !self.is_text() {
             self.see(text, options);
+        }
+    }
+
+    pub(crate) fn see_value(&mut self, value: Value, options: &ReadOptions) {
+        match value {
+            Value::Cell(text) => self.see_cell(text, options),
+            Value::String(text) => self.see_string(text, options),
+            Value::Json("true" | "false") => self.see_boolean(),
+            Value::Json(raw) => {
+                self.see_number(Numbers::parse_literal(raw, b'.').or(Numbers::parse(raw, b'.')))
+            }
         }
     }
 
@@ -190,6 +254,8 @@ impl Scalars {
             return;
         }
         let text = text.trim_matches(' ');
+        let was_whole = self.point.is_some_and(|numbers| !numbers.fractional);
+        self.has_typed_values = self.has_typed_values();
         self.meridiem |= text.ends_with(['M', 'm']);
         self.boolean =
             self.boolean && (text.eq_ignore_ascii_case("true") || text.eq_ignore_ascii_case("false"));
@@ -206,6 +272,7 @@ impl Scalars {
         self.month_first = both(self.month_first, || Moments::parse(text, Order::MonthFirst), Moments::merge);
         let formatted = || formats(options).find_map(|format| Moments::parse_as(text, format));
         self.formatted = both(self.formatted, formatted, Moments::merge);
+        self.has_codes |= was_whole && self.is_text() && is_code(text);
     }
 
     pub(crate) fn merge(&self, other: &Self) -> Self {
@@ -220,15 +287,14 @@ impl Scalars {
             blanks: self.blanks || other.blanks,
             meridiem: self.meridiem || other.meridiem,
             markers: self.markers | other.markers,
-            doubts_point: self.doubts_point && other.doubts_point,
+            doubts_point: self.doubts_point || other.doubts_point,
             doubts_comma: self.doubts_comma || other.doubts_comma,
+            unsettled: self.unsettled.or(other.unsettled),
+            is_month_first: self.is_month_first || other.is_month_first,
+            has_codes: self.has_codes || other.has_codes,
+            has_typed_values: self.has_typed_values() || other.has_typed_values(),
+            is_remembered: self.is_remembered || other.is_remembered,
         }
-    }
-
-    /// Whether the values behind `earlier` mean here what they meant there, if the type is the same.
-    pub(crate) fn reads_like(&self, earlier: &Self) -> bool {
-        let mark = |scalars: &Self| scalars.reading().map(|(reading, _)| reading);
-        !earlier.is_number_like() || earlier.point == earlier.comma || mark(self) == mark(earlier)
     }
 
     fn numbers(&self, mark: char) -> Numbers {
@@ -269,74 +335,7 @@ impl Scalars {
     pub(crate) fn kind(&self) -> Type {
         self.reading().filter(|_| self.doubt("").is_none()).map_or(Type::Text, |(_, kind)| kind)
     }
-
-    /// SQL that respells the text `value` so that a plain cast to `kind` reads it rightly, or fails.
-    /// `own` is the part of this evidence that came from the value's file.
-    pub(crate) fn respelled(&self, value: &str, own: &Self, kind: &Type, options: &ReadOptions) -> String {
-        if *kind == Type::Text {
-            return value.to_owned();
-        }
-        let value =
-            &if own.blanks { format!("nullif(trim({value}::varchar), '')") } else { value.to_owned() };
-        // To ask for a number settles that the values are no codes, but no other doubt.
-        let is_settled = |reading: &Reading| match reading {
-            Reading::Number(mark) if self.numbers(*mark).may_be_codes() => self.markers == 0,
-            _ => self.doubt("").is_none(),
-        };
-        match self.reading().map(|(reading, _)| reading).filter(is_settled) {
-            None => value.to_owned(),
-            Some(Reading::Boolean) => format!("trim({value})"),
-            Some(Reading::Time) if own.meridiem => with_meridiem(value, "time"),
-            Some(Reading::Time) => value.to_owned(),
-            Some(Reading::Number(mark)) => own.numbers(mark).respelled(value, mark),
-            Some(Reading::Moment(order)) => {
-                let value = own.moments(order).respelled(value, order);
-                if own.meridiem { with_meridiem(&value, "timestamp") } else { value }
-            }
-            Some(Reading::Formatted) => {
-                format!("strptime(trim({value}), [{}])", joined(formats(options).map(literal), ", "))
-            }
-        }
-    }
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn kind(values: &[&str]) -> String {
-        let mut scalars = Scalars::open();
-        values.iter().for_each(|value| scalars.see(value, &ReadOptions::default()));
-        scalars.kind().to_string()
-    }
-
-    #[test]
-    fn infers_only_what_every_value_proves() {
-        let cases: [(&[&str], &str); 21] = [
-            (&["31 Jan 2024", "Sept 1, 2024", "1-MAY-2024", "2024-02-01"], "date"),
-            (&["31-Jan-24"], "text"),
-            (&["1/31/2024 3:30 PM"], "timestamp"),
-            (&["1/31/2024 13:30 PM"], "text"),
-            (&["9:05:00", "3:30 pm"], "time"),
-            (&["(1)", "2"], "text"),
-            (&["(1.50)", "2"], "float64"),
-            (&["T", "F"], "text"),
-            (&["TRUE", "false"], "boolean"),
-            (&["1", "NA"], "text"),
-            (&["1,5", "2"], "float64"),
-            (&["1,234"], "text"),
-            (&["1.234"], "float64"),
-            (&["01/02/2024"], "text"),
-            (&["01/02/2024", "13/02/2024"], "date"),
-            (&["13/02/2024", "02/13/2024"], "text"),
-            (&["2024-02-30"], "text"),
-            (&["2024-02-01", "2024-02-01 10:00"], "timestamp"),
-            (&["2024-02-01T10:00:00.123456789Z"], "timestamp_ns(UTC)"),
-            (&["2024-02-01T10:00:00+01:00", "2024-02-01T10:00:00"], "text"),
-            (&["10:30:00"], "time"),
-        ];
-        for (values, expected) in cases {
-            assert_eq!(kind(values), expected, "{values:?}");
-        }
-    }
-}
+mod tests;

@@ -8,11 +8,11 @@ use std::path::PathBuf;
 
 use tablemill_model::sql_text::{identifier, literal};
 use tablemill_model::text::joined;
-use tablemill_model::{Limit, ReadOptions, Result};
+use tablemill_model::{Limit, Result, Schema};
 
 use crate::header::{Header, unmarked};
 use crate::scalars::Scalars;
-use crate::{Columns, Evidence, Reader, Rows, blocks, bytes};
+use crate::{Columns, Evidence, Reader, Rows, Table, blocks, bytes, footer, totals};
 
 pub(crate) const MAX_ROW_BYTES: usize = 32 << 20;
 
@@ -24,6 +24,46 @@ pub(crate) struct Regular {
     pub has_header: bool,
     /// A first field that may be the header again, as where files were joined.
     pub first_name: Option<String>,
+    /// Empty, unless the file was written again from another.
+    pub lines: Lines,
+}
+
+/// The line that each row has in the user's own file.
+#[derive(Default)]
+pub(crate) struct Lines {
+    rows: usize,
+    /// Each row that is not on the line after the row before it, and its line.
+    jumps: Vec<(usize, usize)>,
+}
+
+impl Lines {
+    pub fn push(&mut self, line: usize) {
+        if self.jumps.last().is_none_or(|(row, known)| known + (self.rows - row) != line) {
+            self.jumps.push((self.rows, line));
+        }
+        self.rows += 1;
+    }
+
+    pub fn of_row(&self, row: usize) -> Option<usize> {
+        let (first, line) = self.jumps[..self.jumps.partition_point(|(first, _)| *first <= row)].last()?;
+        Some(line + (row - first))
+    }
+}
+
+/// What the user's own file hints of its numbers.
+pub(crate) enum Spelling {
+    Delimited(u8),
+    /// For each column, whether any of its cells is a number.
+    Sheet(Vec<bool>),
+}
+
+/// A file's rows, as text.
+pub(crate) struct Texts {
+    pub query: String,
+    pub rows: u64,
+    pub file: Regular,
+    pub columns: Schema,
+    pub nulls: Vec<String>,
 }
 
 #[derive(Default)]
@@ -34,7 +74,8 @@ pub(crate) struct Scan {
     longest: usize,
     has_blank_rows: bool,
     has_quoted_breaks: bool,
-    pub may_repeat_header: bool,
+    /// Whether a row may be the header again, or a total.
+    pub may_have_other_rows: bool,
     pub last_row: String,
 }
 
@@ -49,7 +90,7 @@ impl Scan {
             longest: self.longest.max(later.longest),
             has_blank_rows: self.has_blank_rows || later.has_blank_rows,
             has_quoted_breaks: self.has_quoted_breaks || later.has_quoted_breaks,
-            may_repeat_header: self.may_repeat_header || later.may_repeat_header,
+            may_have_other_rows: self.may_have_other_rows || later.may_have_other_rows,
             last_row: if later.rows > 0 { later.last_row } else { self.last_row },
         }
     }
@@ -67,17 +108,18 @@ impl Regular {
             line.read_until(b'\n', &mut first).map_err(bytes::unreadable)?;
         }
         let header = std::str::from_utf8(first.strip_prefix(bytes::BYTE_ORDER_MARK).unwrap_or(&first));
-        let is_regular = header.is_ok_and(|line| self.scan_block(line, width, reader.options).is_some());
+        let is_regular = header.is_ok_and(|line| self.scan_block(line, width, reader).is_some());
         if !is_regular || (is_marked && !self.has_header) {
             return Ok(None);
         }
-        let work = |block: &[u8]| self.scan_block(std::str::from_utf8(block).ok()?, width, reader.options);
+        let work = |block: &[u8]| self.scan_block(std::str::from_utf8(block).ok()?, width, reader);
         let scans = blocks::map(input, (last_row_end, MAX_ROW_BYTES), limit, work)?;
         let empty = Scan { columns: vec![None; width], ..Scan::default() };
         Ok(scans.map(|scans| scans.into_iter().fold(empty, Scan::then)))
     }
 
-    fn scan_block(&self, text: &str, width: usize, options: &ReadOptions) -> Option<Scan> {
+    fn scan_block(&self, text: &str, width: usize, reader: &Reader) -> Option<Scan> {
+        let options = reader.options;
         let (bytes, ending) = (text.as_bytes(), if self.is_crlf { &b"\r\n"[..] } else { b"\n" });
         let mut scan = Scan { columns: vec![None; width], ..Scan::default() };
         let (mut at, mut last_row) = (0, 0..0);
@@ -104,7 +146,8 @@ impl Regular {
                 } else if cell.is_empty() {
                     continue;
                 }
-                scan.may_repeat_header |= position == 0 && self.first_name.as_deref() == Some(unmarked(cell));
+                scan.may_have_other_rows |=
+                    position == 0 && self.first_name.as_deref() == Some(unmarked(cell));
                 // Writers that quote every field write a missing number as `""`.
                 let is_blank = cell.bytes().all(|byte| byte == b' ');
                 *(if is_blank && !is_quoted { &mut has_spaces } else { &mut is_filled }) = true;
@@ -125,19 +168,22 @@ impl Regular {
                 (scan.rows, last_row) = (scan.rows + 1, start..at);
             }
         }
+        scan.may_have_other_rows |=
+            footer::is_looked_for(reader) && totals::may_be_among(text, self.delimiter);
         Some(Scan { last_row: text[last_row].to_owned(), ..scan })
     }
 
-    /// `delimiter` is that of the user's own file, which hints at its decimal mark.
-    pub fn table(
-        &self,
-        reader: &Reader,
-        header: &Header,
-        mut scan: Scan,
-        delimiter: Option<u8>,
-    ) -> (Columns, Rows) {
+    pub fn table(self, reader: &Reader, header: &Header, mut scan: Scan, spelling: &Spelling) -> Table {
+        let delimiter = if let Spelling::Delimited(delimiter) = spelling { Some(*delimiter) } else { None };
         if reader.options.decimal.is_none() {
             Scalars::settle_decimal_mark(&mut scan.columns, delimiter);
+            if let Spelling::Sheet(has_numbers) = spelling {
+                for (column, has_numbers) in scan.columns.iter_mut().zip(has_numbers) {
+                    if let Some(column) = column {
+                        column.see_cell_types(*has_numbers);
+                    }
+                }
+            }
         }
         let mut columns = Columns::default();
         for ((column, written), scalars) in header.columns.iter().zip(&header.names).zip(&scan.columns) {
@@ -147,7 +193,9 @@ impl Regular {
                 *columns.entry(&column.name) = scalars.map_or(Evidence::Nothing, Evidence::Scalars);
             }
         }
-        (columns, Rows::Texts(self.query(reader, header, &scan), scan.rows))
+        let (query, nulls) = (self.query(reader, header, &scan), reader.options.nulls.clone());
+        let texts = Texts { query, rows: scan.rows, file: self, columns: header.columns.clone(), nulls };
+        Table { columns, rows: Rows::Texts(texts), warnings: header.warnings.clone(), delimiter, sheet: None }
     }
 
     fn query(&self, reader: &Reader, header: &Header, scan: &Scan) -> String {

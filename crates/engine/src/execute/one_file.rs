@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use tablemill_duck::Session;
-use tablemill_model::{Error, Limit, ReadOptions, Result, Schema, SourceFile, TableName};
-use tablemill_read::Reader;
+use tablemill_model::{Error, Limit, Location, ReadOptions, Result, Schema, SourceFile, TableName};
+use tablemill_read::{History, Reader};
 
 use crate::context::Context;
 
@@ -51,13 +51,19 @@ pub(super) fn read(
     file: &SourceFile,
     to: &Path,
 ) -> Result<Option<FileRead>> {
-    let reader = Reader { table, options, scratch: &|ending| context.scratch.path(ending) };
-    let survey = reader.survey(session, file)?;
-    survey.notes.iter().for_each(|note| context.print(table, note));
-    if survey.columns.is_empty() {
+    let reader =
+        Reader { table, options, scratch: &|ending| context.scratch.path(ending), restores_index: false };
+    let surveys = reader.survey(session.limit(), file)?;
+    let [survey] = &surveys[..] else {
+        let error = Error::step("the zip file holds more than one data file").hint("unpack it");
+        return Err(error.at(&Location::file(&file.shown)));
+    };
+    survey.warnings.iter().for_each(|warning| context.print(table, &warning.to_string()));
+    if survey.profile.columns.is_empty() {
         return Ok(None);
     }
-    let schema = reader.schema(session, &survey.columns)?;
-    let rows = reader.write(session, &survey, &survey.columns, &schema, to)?;
+    let history = History::of(&survey.profile);
+    let schema = reader.schema(session, &history.columns)?;
+    let rows = reader.write(session, survey, &history, &schema, to)?;
     Ok(Some(FileRead { path: to.to_owned(), schema, rows }))
 }

@@ -3,24 +3,25 @@
 mod assemble;
 mod manifest;
 mod members;
+mod reading;
 
-use std::sync::Mutex;
-
-use tablemill_duck::Session;
 use tablemill_model::ancestry::{Ancestry, Relation};
+use tablemill_model::external::{Address, Layout};
 use tablemill_model::fingerprint::Encode;
+use tablemill_model::source::folder::{self, Role};
 use tablemill_model::{
-    Column, Contents, Error, Kind, Limit, Location, Result, Shape, Source, SourceFile, Type, locked, revision,
+    Body, Contents, Error, Format, Kind, Limit, Location, Result, Shape, Source, SourceFile, revision,
 };
-use tablemill_read::{Columns, Reader};
+use tablemill_read::{Reader, Weight};
 
 use super::source_files::{self, Kept};
 use super::{Job, Yielded};
 use crate::context::Context;
-use assemble::{Piece, assemble, only_grew};
-use manifest::{Listed, Manifest};
-use members::{Changes, Member};
+use assemble::{assemble, keeps_types, only_grew};
+use manifest::Manifest;
+use members::Changes;
 pub(crate) use members::{describe_changes, only_gains_files};
+use reading::Reading;
 
 /// Where a source's files come from.
 pub(super) trait Origin {
@@ -70,11 +71,7 @@ pub(super) fn execute(job: &Job, source: &Source, limit: &Limit) -> Result<Yield
         }),
         ..Yielded::default()
     };
-    let mut yielded = match source
-        .data_files()
-        .next()
-        .map(|_| read_rows(job, source, job.context(), job.state.as_deref(), limit))
-    {
+    let mut yielded = match source.data_files().next().map(|_| read_folder(job, source, limit)) {
         None => as_files(),
         // Files that are no clean table are the very reason to read them as files.
         Some(Err(error))
@@ -96,6 +93,37 @@ pub(super) fn execute(job: &Job, source: &Source, limit: &Limit) -> Result<Yield
     Ok(yielded)
 }
 
+fn read_folder(job: &Job, source: &Source, limit: &Limit) -> Result<Yielded> {
+    if source.options.format.is_none() {
+        // A step that takes the files themselves gets those of any format.
+        let matters = |file: &&SourceFile| {
+            folder::role(&file.name) != Role::Unknown
+                || (!source.readers.as_files && file.path.metadata().is_ok_and(|metadata| metadata.len() > 0))
+        };
+        let names: Vec<&str> = source.files.iter().filter(matters).map(|file| file.shown.as_str()).collect();
+        folder::require_readable(&names)?;
+    }
+    let mut yielded = read_rows(job, source, job.context(), job.state.as_deref(), limit)?;
+    let is_exported = |file: &&SourceFile| {
+        file.format == Format::Files && folder::role(&file.name) == Role::Data(Format::Xlsx)
+    };
+    if let Some(file) = source.files.iter().find(is_exported) {
+        let warning =
+            Error::step("passed over this workbook, since a file of the same name is taken for its export");
+        yielded
+            .warnings
+            .push(warning.hint("if their rows differ, rename one").at(&Location::file(&file.shown)));
+    }
+    Ok(yielded)
+}
+
+/// Whether the files alone say what the columns are, and no database or catalog does.
+fn reads_plain_files(job: &Job) -> bool {
+    let Body::External(external) = &job.builder.step.body else { return true };
+    matches!(external.locator.address, Address::Path(_))
+        && matches!(external.locator.format, None | Some(Layout::Files(_)))
+}
+
 /// `state` is the one that it last gave.
 pub(super) fn read_rows(
     job: &Job,
@@ -109,144 +137,60 @@ pub(super) fn read_rows(
     let mut members = members::matched(origin, source, &earlier, limit)?;
     let changes = Changes::between(&earlier, &members);
     let (options, revision) = (source.options.fingerprint(), revision::of(job.builder.step));
+    let weight = if earlier.options != options {
+        Weight::OtherOptions
+    } else if earlier.revision != revision {
+        Weight::OlderReader
+    } else {
+        Weight::Binding
+    };
     // The published version, if it has the rows of the listed files, read with the same options.
-    let parent = job.base.filter(|base| earlier.options == options && earlier.describes(base));
-    let trusted = parent.filter(|_| !job.distrusts_base() && earlier.revision == revision);
+    let parent = job.base.filter(|base| weight != Weight::OtherOptions && earlier.describes(base));
+    let mut trusted = parent.filter(|_| weight == Weight::Binding && !job.distrusts_base());
     if parent.is_some() && changes.edited == 0 {
         members.sort_by_key(|member| member.known.unwrap_or(usize::MAX));
     }
+
+    let scratch = |ending: &str| context.scratch.path(ending);
+    let reader =
+        Reader { table, options: &source.options, scratch: &scratch, restores_index: reads_plain_files(job) };
+    let mut reading = Reading { context, limit, origin, reader, earlier: &earlier, members };
     if trusted.is_none() {
-        members.iter_mut().for_each(|member| member.is_kept = false);
+        reading.read_all_again()?;
     }
+    // With one stray value mended, any other file may hold the next.
+    let has_lost_notes = reading.standing_notes().len() < earlier.history.notes.len();
+    reading.survey(|member| !member.is_kept || has_lost_notes)?;
+    if reads_plain_files(job) && !source.options.union_by_name {
+        reading.require_like_columns()?;
+    }
+    let (mut inferred, mut schema) = reading.infer(weight)?;
+    trusted = trusted.filter(|_| reading.reads_alike(&inferred.history));
+    let can_keep_rows = trusted.is_some_and(|base| keeps_types(&base.schema, &schema));
+    if !can_keep_rows && reading.members.iter().any(|member| member.is_kept) {
+        // Another type needs each value as its file spells it: `1.50` as a decimal is not `1.5`.
+        reading.read_all_again()?;
+        (inferred, schema) = reading.infer(weight)?;
+    }
+    let pieces = reading.write(&inferred.history, &schema)?;
 
-    let reader = Reader { table, options: &source.options, scratch: &|ending| context.scratch.path(ending) };
-    let survey = |members: &mut [Member]| {
-        members::obtain(origin, members, |member| !member.is_kept)?;
-        let mut unread: Vec<_> =
-            members.iter_mut().filter(|member| !member.is_kept && member.survey.is_none()).collect();
-        in_parallel(context, limit, &mut unread, |session, member| {
-            let survey = reader.survey(session, member.file)?;
-            survey.notes.iter().for_each(|note| context.print(table, note));
-            member.survey = Some(survey);
-            Ok(())
-        })
-    };
-    survey(&mut members)?;
-
-    let remembered = if earlier.options == options { earlier.columns.clone() } else { Columns::default() };
-    let mut columns = merged_columns(&members, &earlier, &remembered)?;
-    let schema = reader.schema(&mut context.session(limit)?, &columns)?;
-    reader.doubts(&columns).iter().for_each(|doubt| context.print(table, doubt));
-    let trusted = trusted.filter(|_| columns.reads_like(&remembered));
-    let is_kept = |column: &Column| {
-        schema.find(&column.name).is_none_or(|now| now.kind == column.kind || column.kind == Type::Null)
-    };
-    if trusted.is_none_or(|base| !base.schema.iter().all(is_kept)) {
-        // A wider type needs each value as its file spells it: `1.50` as text is not `1.5`.
-        members.iter_mut().for_each(|member| member.is_kept = false);
-        survey(&mut members)?;
-    }
-    let positions = earlier.positions();
-    let pieces =
-        in_parallel(context, limit, &mut members, |session, member| match (&member.survey, member.known) {
-            (Some(survey), _) => {
-                let path = context.scratch.path(".parquet");
-                let rows = reader.write(session, survey, &columns, &schema, &path)?;
-                Ok(Piece::Written(vec![context.scratch.part(&path, rows)?]))
-            }
-            (None, Some(known)) => Ok(Piece::Kept(positions[known].clone())),
-            (None, None) => Err(Error::internal("a new file was not read")),
-        })?;
-    for member in members.iter().filter(|member| member.is_obtained) {
-        origin.release(member.file)?;
-    }
-
-    let (mut files, mut headers) = (Vec::new(), indexmap::IndexSet::new());
-    let mut has_same_files = changes.edited == 0;
-    for (member, piece) in members.iter().zip(&pieces) {
-        // Rows that cannot be kept leave no trace in the state, so reading the same ones again changes nothing.
-        let Some(digest) = member.digest.clone() else {
-            has_same_files = false;
-            continue;
-        };
-        has_same_files &= member.known.is_none_or(|known| earlier.files[known].rows == piece.rows());
-        let header = match (&member.survey, member.known) {
-            (None, Some(known)) => earlier.headers[earlier.files[known].header].clone(),
-            (survey, _) => {
-                survey.iter().flat_map(|s| s.columns.iter()).map(|(name, _)| name.to_owned()).collect()
-            }
-        };
-        let (name, content) = (member.file.name.clone(), member.content.clone());
-        files.push(Listed {
-            name,
-            digest,
-            content,
-            rows: piece.rows(),
-            header: headers.insert_full(header).0,
-        });
-    }
+    let has_same_files = changes.edited == 0 && reading.has_same_counts(&pieces);
     let parent = parent.filter(|base| has_same_files && (changes.only_adds() || earlier.is_order_of(base)));
     let ancestry =
         parent.map(|base| Ancestry { parent: base.id.clone(), relation: changes.relation(&earlier) });
     let is_append = ancestry.is_some() && changes.only_adds() && !changes.has_returned_files();
     let extends = trusted.filter(|base| is_append && only_grew(&base.schema, &schema));
+
+    let warnings = inferred.warnings().chain(reading.file_warnings()).collect();
+    let (removed, history) = (changes.all_removed(&earlier), inferred.history);
+    let mut manifest = Manifest { options, revision, removed, history, ..Manifest::default() };
+    reading.record(&pieces, &mut manifest);
     let contents = assemble(context, trusted, schema, pieces, limit)?;
-    reader.close(&mut columns);
-    let (headers, removed) = (headers.into_iter().collect(), changes.all_removed(&earlier));
-    let manifest = Manifest { options, revision, layout: None, files, removed, headers, columns };
     Ok(Yielded {
         outputs: vec![Some((contents, extends.map(|base| base.id.clone())))],
         state: Some(serde_json::to_string(&manifest)?),
         ancestry,
+        warnings,
         ..Yielded::default()
     })
-}
-
-fn merged_columns(members: &[Member], manifest: &Manifest, earlier: &Columns) -> Result<Columns> {
-    let mut columns = Columns::default();
-    for known in members.iter().filter(|member| member.is_kept).filter_map(|member| member.known) {
-        for name in &manifest.headers[manifest.files[known].header] {
-            *columns.entry(name) =
-                earlier.find(name).map(|(_, evidence)| evidence.clone()).unwrap_or_default();
-        }
-    }
-    for (member, survey) in members.iter().filter_map(|member| Some((member, member.survey.as_ref()?))) {
-        columns.merge(&survey.columns).map_err(|error| error.at(&Location::file(&member.file.shown)))?;
-    }
-    if columns.is_empty() && earlier.is_empty() {
-        let error = Error::step("the file is empty, so the table's columns are unknown")
-            .hint("give it a header, or one record");
-        return Err(error.at(&Location::file(&members[0].file.shown)));
-    }
-    if columns.is_empty() {
-        return Ok(earlier.clone());
-    }
-    columns.carry_over(earlier);
-    Ok(columns)
-}
-
-/// Maps `items` in order, on as many threads as there are jobs, each with a session of its own.
-fn in_parallel<T: Send, R: Send>(
-    context: &Context,
-    limit: &Limit,
-    items: &mut [T],
-    work: impl Fn(&mut Session, &mut T) -> Result<R> + Sync,
-) -> Result<Vec<R>> {
-    let mut results: Vec<Option<Result<R>>> = items.iter().map(|_| None).collect();
-    let helpers = context.jobs.min(items.len()).saturating_sub(1);
-    let queue = Mutex::new(items.iter_mut().zip(&mut results));
-    let drain = || -> Result<()> {
-        let mut session = context.session(limit)?;
-        while let Some((item, result)) = { locked(&queue).next() } {
-            if result.insert(crate::guarded(|| work(&mut session, item))).is_err() {
-                locked(&queue).by_ref().for_each(drop);
-            }
-        }
-        Ok(())
-    };
-    std::thread::scope(|scope| {
-        (0..helpers).for_each(|_| drop(scope.spawn(drain)));
-        drain()
-    })?;
-    results.into_iter().flatten().collect()
 }

@@ -2,6 +2,7 @@
 
 mod archive;
 mod cell;
+mod formulas;
 mod sheet;
 
 use std::io::BufReader;
@@ -10,43 +11,43 @@ use calamine::{DataRef, Reader as _, SheetVisible, Xlsx, XlsxError};
 use tablemill_model::text::{listed, nearest_or_all};
 use tablemill_model::{Error, Limit, Result, SourceFile};
 
-use crate::header::{self, Header, SAMPLE_ROWS};
+use crate::header::{Header, SAMPLE_ROWS};
 use crate::row::Origin;
+use crate::scan::Spelling;
 use crate::tidy::Tidy;
-use crate::{Columns, Reader, Rows};
+use crate::{Reader, Table, title};
 use archive::Contents;
 use sheet::Sheet;
 
 type Workbook = Xlsx<BufReader<fs_err::File>>;
 
-pub(crate) fn survey(
-    reader: &Reader,
-    limit: &Limit,
-    file: &SourceFile,
-    notes: &mut Vec<String>,
-) -> Result<(Columns, Rows)> {
+pub(crate) fn survey(reader: &Reader, limit: &Limit, file: &SourceFile) -> Result<Table> {
     let path = reader.unzipped(file, limit)?;
     let contents = Contents::inspect(reader, &path, limit)?;
     let mut workbook = Xlsx::new(BufReader::new(fs_err::File::open(&path)?)).map_err(damaged)?;
-    let Some(name) = chosen_sheet(reader, &mut workbook)? else { return Ok(Rows::none()) };
+    let Some(name) = chosen_sheet(reader, &mut workbook)? else { return Ok(Table::default()) };
     let origin = Origin { file, sheet: Some(&name) };
     let mut sheet = Sheet::read(reader, &mut workbook, &name, limit)?;
-    if contents.has_formulas && (contents.is_uncalculated || sheet.has_empty_cells) {
-        require_calculated(&mut workbook, origin, &contents, limit)?;
+    if contents.has_formulas {
+        let sums = formulas::sums(&mut workbook, origin, &contents, limit)?;
+        for row in &mut sheet.rows {
+            row.is_sum = sums.contains(&row.first_line);
+        }
     }
     let skipped = sheet.rows.partition_point(|row| row.first_line <= reader.options.skip.unwrap_or_default());
     let sample = skipped..sheet.rows.len().min(skipped + SAMPLE_ROWS);
     if sample.is_empty() {
-        return Ok(Rows::none());
+        return Ok(Table::default());
     }
-    let top = sheet.rows[skipped + header::position(reader.options, &sheet.rows[sample.clone()])].first_line;
+    let top = sheet.rows[skipped + title::top(reader, &sheet.rows[sample.clone()]).header].first_line;
     if contents.has_merged_cells {
         sheet.unmerge(reader, origin, &workbook.merge_cells_by_sheet_name(&name).map_err(damaged)?, top)?;
     }
-    let header = Header::find(reader, origin, &sheet.rows[sample])?;
-    notes.extend(header.note(origin));
+    let header = Header::find(reader, origin, &sheet.rows[sample], None)?;
+    let spelling = Spelling::Sheet(sheet.has_numbers_below(header.last_line));
     let rows = sheet.rows.into_iter().filter(|row| row.first_line > header.last_line).map(Ok);
-    Tidy::table(reader, origin, &header, rows, None, limit)
+    let table = Tidy::table(reader, origin, &header, rows, &spelling, limit)?;
+    Ok(Table { sheet: Some(name), ..table })
 }
 
 fn damaged(error: impl std::fmt::Display) -> Error {
@@ -89,33 +90,4 @@ fn has_data(workbook: &mut Workbook, name: &str) -> Result<bool, XlsxError> {
         }
     }
     Ok(false)
-}
-
-/// Programs that write formulas without calculating them leave no result, or zero for every one.
-fn require_calculated(
-    workbook: &mut Workbook,
-    origin: Origin,
-    contents: &Contents,
-    limit: &Limit,
-) -> Result<()> {
-    let mut cells = workbook.worksheet_cells_reader(origin.sheet.unwrap_or_default()).map_err(damaged)?;
-    let (mut first_zero, mut has_result, mut lacking) = (None, false, None);
-    while lacking.is_none()
-        && let Some(cell) = cells.next_cell_with_formula_metadata().map_err(damaged)?
-    {
-        match cell.value {
-            _ if cell.formula.is_none() => continue,
-            DataRef::Empty => lacking = Some(cell.pos),
-            DataRef::Float(0.0) => first_zero = first_zero.or(Some(cell.pos)),
-            DataRef::DateTime(moment) if moment.as_f64() == 0.0 => first_zero = first_zero.or(Some(cell.pos)),
-            _ => has_result = true,
-        }
-        limit.check()?;
-    }
-    let Some(position) = lacking.or(first_zero.filter(|_| contents.is_uncalculated && !has_result)) else {
-        return Ok(());
-    };
-    let error = Error::step(format!("the formula in {} has never been calculated", cell::name(position)));
-    origin
-        .fail(position.0 as usize + 1, error.hint("open the workbook in a spreadsheet program, and save it"))
 }

@@ -20,8 +20,8 @@ pub(super) struct Sheet {
     margin: usize,
     width: usize,
     bytes: u64,
-    /// Whether any cell is listed without a value, as a formula may be.
-    pub has_empty_cells: bool,
+    /// For each column, the last row in which its cell is a number.
+    last_numbers: Vec<usize>,
 }
 
 impl Sheet {
@@ -32,7 +32,6 @@ impl Sheet {
         while let Some((cell, style)) = cells.next_cell_with_style_id().map_err(damaged)? {
             let (line, column) = (cell.get_position().0 as usize + 1, cell.get_position().1 as usize);
             if matches!(cell.get_value(), DataRef::Empty) {
-                sheet.has_empty_cells = true;
                 continue;
             } else if line > row.first_line {
                 limit.check()?;
@@ -43,6 +42,10 @@ impl Sheet {
             }
             if line < row.first_line || column < row.width() || column >= MAX_COLUMNS {
                 return Err(damaged(format!("{} is out of place", cell::name(cell.get_position()))));
+            }
+            if matches!(cell.get_value(), DataRef::Int(_) | DataRef::Float(_) | DataRef::DateTime(_)) {
+                sheet.last_numbers.resize(sheet.last_numbers.len().max(column + 1), 0);
+                sheet.last_numbers[column] = line;
             }
             row.ends.resize(column, (row.text.len() as u32, false));
             let (shown, mark) = (styles.get(style).copied(), reader.options.decimal.unwrap_or('.'));
@@ -59,6 +62,13 @@ impl Sheet {
             row.ends.drain(..sheet.margin);
         }
         Ok(sheet)
+    }
+
+    /// For each column, whether a cell below row `line` is a number.
+    pub fn has_numbers_below(&self, line: usize) -> Vec<bool> {
+        (self.margin..self.width)
+            .map(|column| self.last_numbers.get(column).is_some_and(|last| *last > line))
+            .collect()
     }
 
     fn add(&mut self, row: Row) -> Result<()> {

@@ -1,9 +1,10 @@
 //! A source's new version, from the rows that it keeps and the files that it has read.
 
+use std::collections::HashMap;
 use std::ops::Range;
 
 use tablemill_model::widen::widen;
-use tablemill_model::{Contents, Error, Limit, Part, Result, Schema, Version};
+use tablemill_model::{Contents, Error, Limit, Part, Result, Schema, Type, Version};
 
 use crate::context::Context;
 
@@ -23,11 +24,21 @@ impl Piece {
     }
 }
 
+/// Each column of `earlier`, and the type that it has in `later`.
+fn paired<'a>(earlier: &'a Schema, later: &'a Schema) -> impl Iterator<Item = (&'a Type, Option<&'a Type>)> {
+    let kinds: HashMap<String, &Type> =
+        later.iter().map(|column| (column.name.to_ascii_lowercase(), &column.kind)).collect();
+    earlier.iter().map(move |old| (&old.kind, kinds.get(&old.name.to_ascii_lowercase()).copied()))
+}
+
 /// Whether `later` has each column of `earlier`, in the same type or a wider one.
 pub(super) fn only_grew(earlier: &Schema, later: &Schema) -> bool {
-    earlier.iter().all(|old| {
-        later.find(&old.name).is_some_and(|new| widen(&old.kind, &new.kind).as_ref() == Some(&new.kind))
-    })
+    paired(earlier, later).all(|(old, new)| new.is_some_and(|new| widen(old, new).as_ref() == Some(new)))
+}
+
+/// Whether each column of `earlier` that has values, and is still there, has the same type in `later`.
+pub(super) fn keeps_types(earlier: &Schema, later: &Schema) -> bool {
+    paired(earlier, later).all(|(old, new)| *old == Type::Null || new.is_none_or(|new| new == old))
 }
 
 pub(super) fn assemble(

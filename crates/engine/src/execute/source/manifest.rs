@@ -1,11 +1,12 @@
 //! A source's state. It lists the files in row order, so an unchanged file's rows can be taken from the
 //! published version. It also holds the evidence for each column's type.
 
+use std::collections::HashMap;
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 use tablemill_model::{Error, Part, Result, Version, digest};
-use tablemill_read::Columns;
+use tablemill_read::{History, Profile};
 
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Manifest {
@@ -20,9 +21,11 @@ pub(super) struct Manifest {
     /// The [`identity`] of each file with rows that was removed and has not come back.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub removed: Vec<String>,
-    /// The distinct lists of column names that the files have.
-    pub headers: Vec<Vec<String>>,
-    pub columns: Columns,
+    /// The distinct profiles that the files have.
+    #[serde(default)]
+    pub profiles: Vec<Profile>,
+    #[serde(flatten)]
+    pub history: History,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -33,7 +36,11 @@ pub(super) struct Listed {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub content: Option<String>,
     pub rows: u64,
-    pub header: usize,
+    /// Positions among the manifest's: one, or for a zip file one for each file in it.
+    #[serde(default)]
+    pub profiles: Vec<usize>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<Error>,
 }
 
 impl Listed {
@@ -56,10 +63,24 @@ impl Manifest {
                 .hint("run the source with `--full-refresh`, which reads all files and infers types afresh")
         };
         let manifest: Self = serde_json::from_str(state).map_err(|error| unreadable(&error))?;
-        if manifest.files.iter().any(|file| file.header >= manifest.headers.len()) {
+        if manifest
+            .files
+            .iter()
+            .flat_map(|file| &file.profiles)
+            .any(|profile| *profile >= manifest.profiles.len())
+        {
             return Err(unreadable(&"a file has no columns"));
         }
         Ok(manifest)
+    }
+
+    /// Gives the position of a profile, which is added if it is new. `positions` has those of the profiles so far, by their digests.
+    pub fn add_profile(&mut self, profile: &Profile, positions: &mut HashMap<String, usize>) -> usize {
+        let profile = profile.coarse();
+        *positions.entry(digest::of_value(&profile)).or_insert_with(|| {
+            self.profiles.push(profile);
+            self.profiles.len() - 1
+        })
     }
 
     /// The positions of each file's rows.

@@ -5,8 +5,9 @@ use std::ops::Range;
 
 use tablemill_model::ancestry::Relation;
 use tablemill_model::fingerprint::Encode;
+use tablemill_model::source::folder::role;
 use tablemill_model::text::{counted, joined};
-use tablemill_model::{Format, Limit, Result, Source, SourceFile};
+use tablemill_model::{Limit, Result, Source, SourceFile};
 use tablemill_read::Survey;
 
 use super::Origin;
@@ -24,7 +25,8 @@ pub(super) struct Member<'a> {
     /// Whether its rows are taken from the published version.
     pub is_kept: bool,
     pub is_obtained: bool,
-    pub survey: Option<Survey>,
+    /// Empty until it has been read.
+    pub surveys: Vec<Survey>,
 }
 
 impl Member<'_> {
@@ -66,7 +68,15 @@ pub(super) fn matched<'a>(
         }
         let content = known.and_then(|known| earlier.files[known].content.clone());
         let is_kept = known.is_some();
-        members.push(Member { file, digest, content, known, is_kept, is_obtained: false, survey: None });
+        members.push(Member {
+            file,
+            digest,
+            content,
+            known,
+            is_kept,
+            is_obtained: false,
+            surveys: Vec::new(),
+        });
     }
 
     let mut positions: Vec<usize> = unmatched.into_values().collect();
@@ -79,10 +89,11 @@ pub(super) fn matched<'a>(
     for member in members.iter_mut().filter(|member| member.known.is_none() && member.digest.is_some()) {
         member.content = origin.content(member.file, limit)?;
         member.known = member.identity().and_then(|identity| by_identity.get_mut(&identity)?.pop_front());
-        // Under another ending, the same bytes may be read in another way.
-        let format = |name: &str| Format::of_file(name).map(|(format, _)| format);
-        member.is_kept =
-            member.known.is_some_and(|known| format(&earlier.files[known].name) == format(&member.file.name));
+        // Under another ending the same bytes may be read in another way, and warnings name their file.
+        member.is_kept = member
+            .known
+            .map(|known| &earlier.files[known])
+            .is_some_and(|known| role(&known.name) == role(&member.file.name) && known.warnings.is_empty());
     }
     Ok(members)
 }
