@@ -288,7 +288,7 @@ def test_environment_variables_count_where_the_projects_code_reads_them(project)
         assert project.ran() == tables(readers)
         assert values(project, readers) == dict.fromkeys(readers, region)
     assert project.ran() == set()
-    project.env["LNAME"] = "read by getpass"
+    project.env |= {"LNAME": "read by getpass", "PYARROW_IGNORE_TIMEZONE": "1"}
     assert project.ran() == {"m.searched"}
     for file in (project.root / ".tablemill").glob("ca*"):
         assert file.is_dir() or b"southern-cross" not in file.read_bytes()

@@ -12,6 +12,7 @@ from tablemill._worker import journal, modules
 
 # These read an environment variable only because their caller named it.
 _GO_BETWEENS = {"os", "collections", "_collections_abc", "posixpath", "string", "configparser", "jinja2"}
+_LIBRARY_PREFIXES = ("ARROW_", "DUCKDB_", "GRPC_", "NPY_", "NUMPY_", "PANDAS_", "POLARS_", "PYARROW_")
 _SHELL_VARIABLE = re.compile(r"\$\{?([A-Za-z_]\w*)")
 _WORD = re.compile(r"""[^\s'"<>|;&=(),]+""")
 
@@ -76,7 +77,14 @@ def _connected(database: Any) -> None:
             journal.note("update", absolute + "-wal")
 
 
+def _imported(name: str, file: str | None, *_: Any) -> None:
+    """Only a compiled module comes with its file, and a process cannot load such a one again."""
+    if isinstance(file, str) and modules.is_local(file):
+        journal.add("keep", file, file)
+
+
 _HANDLERS: dict[str, Callable[..., None]] = {
+    "import": _imported,
     "open": _opened,
     "os.listdir": _listed,
     "os.scandir": _listed,
@@ -114,32 +122,40 @@ def _watch_environment() -> None:
     plain_get, plain_set, plain_iterate = environ.__getitem__, environ.__setitem__, environ.__iter__
 
     def get(self: Any, name: Any) -> Any:
-        request = _request_of_project_code()
-        if request and isinstance(name, str | bytes) and os.fsdecode(name) not in request.variables_set:
-            journal.add("env", os.fsdecode(name))
+        caller = _project_caller()
+        if caller and isinstance(name, str | bytes):
+            _note_variable(os.fsdecode(name), caller)
         return plain_get(self, name)
 
     def set_(self: Any, name: Any, value: Any) -> None:
         plain_set(self, name, value)
         # A library such as dotenv sets only what is unset, so the outer value still matters after that.
-        if request := _request_of_project_code():
+        if _project_caller() and (request := modules.running()):
             request.variables_set.add(os.fsdecode(name))
 
     def iterate(self: Any) -> Any:
-        if _request_of_project_code():
+        if _project_caller():
             journal.add("env", "*")
         return plain_iterate(self)
 
     environ.__getitem__, environ.__setitem__, environ.__iter__ = get, set_, iterate
 
 
-def _request_of_project_code() -> modules.Loaded | None:
-    """The running request, if it is the project's own code that has turned to the environment."""
+def _note_variable(name: str, caller: FrameType) -> None:
+    # Compiled code has no frame, so what it reads seems to be read by the project's code that called it.
+    if name.startswith(_LIBRARY_PREFIXES) and name not in caller.f_code.co_consts:
+        return
+    if (request := modules.running()) and name not in request.variables_set:
+        journal.add("env", name)
+
+
+def _project_caller() -> FrameType | None:
+    """The code that has turned to the environment, if it is the project's own."""
     frame: FrameType | None = sys._getframe(2)
     while frame:
         file = frame.f_code.co_filename
         if modules.is_local(file):
-            return modules.running()
+            return frame
         package = str(frame.f_globals.get("__name__")).partition(".")[0]
         if package not in _GO_BETWEENS and file not in ("<string>", "<template>"):
             break

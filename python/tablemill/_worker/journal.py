@@ -73,10 +73,14 @@ def exists(path: Any) -> bool:
 def relevant(path: Any) -> str | None:
     """The absolute path, if the running request may depend on what is there."""
     request = modules.running()
-    if request is None or not isinstance(path, str | bytes | os.PathLike):
+    if request is None or isinstance(path, int):
         return None
     try:
-        absolute = os.path.abspath(os.fsdecode(path))
+        text = os.fsdecode(path)
+        # Most calls are for the store, so they take the shortest way.
+        if text.startswith(_STORE):
+            return None
+        absolute = os.path.abspath(text)
     except (OSError, TypeError, ValueError):
         return None
     is_inside = absolute == _ROOT or absolute.startswith(_INSIDE)

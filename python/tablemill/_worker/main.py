@@ -3,18 +3,16 @@
 Each request names an adapter: a module with `discover(file)` and `run(task)`.
 """
 
-import contextlib
 import json
 import logging
 import os
 import sys
-from collections.abc import Iterator
 from importlib import import_module
 from typing import Any
 
 from tablemill import dialects
 from tablemill._spark import session
-from tablemill._worker import hooks, journal, libraries, modules, plots
+from tablemill._worker import hooks, libraries, modules, plots
 from tablemill._worker.failure import describe
 from tablemill._worker.task import Task
 
@@ -44,7 +42,7 @@ class Engine:
     def _handle(self, request: dict[str, Any]) -> dict[str, Any]:
         process = os.getpid()
         try:
-            with modules.isolated() as loaded, session.scope(), _noting_extensions(loaded):
+            with modules.isolated() as loaded, session.scope():
                 if "call" in request:
                     call = request["call"]
                     return {
@@ -77,15 +75,6 @@ class Engine:
                 stream.flush()
         self._replies.write(json.dumps(message, ensure_ascii=False).encode("utf-8", "replace") + b"\n")
         self._replies.flush()
-
-
-@contextlib.contextmanager
-def _noting_extensions(loaded: modules.Loaded) -> Iterator[None]:
-    try:
-        yield
-    finally:
-        for path in loaded.extensions():
-            journal.add("keep", path, path)
 
 
 def main() -> None:

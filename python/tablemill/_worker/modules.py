@@ -47,12 +47,6 @@ class Loaded:
             names += [node.module or ""] if isinstance(node, ast.ImportFrom) else []
             self.packages.update(name.partition(".")[0] for name in names)
 
-    def extensions(self) -> list[str]:
-        """The compiled local modules that it has loaded. A process cannot load one again."""
-        new = (sys.modules[name] for name in sys.modules.keys() - self.before)
-        paths = (vars(module).get("__file__") for module in new if isinstance(module, ModuleType))
-        return [path for path in paths if isinstance(path, str) and path.endswith(".so") and is_local(path)]
-
     def files(self) -> list[str]:
         paths = (vars(module).get("__file__") for module in self.modules().values())
         return sorted({shown(path) for path in paths if path} | self.code_files)
@@ -60,6 +54,8 @@ class Loaded:
 
 _requests: list[Loaded] = []
 _plain_get_code = SourceFileLoader.get_code
+# As it is before the hooks, so that each step does not journal the packages above its file.
+_can_access = os.access
 
 
 def shown(path: str) -> str:
@@ -181,7 +177,7 @@ def _enter_package(name: str, folder: Path) -> None:
     """By location, since an installed package may have the folder's name, as PyTables has `tables`."""
     if name in sys.modules:
         return
-    if (folder / "__init__.py").is_file():
+    if _can_access(os.path.join(folder, "__init__.py"), os.F_OK):
         _execute(name, folder / "__init__.py")
     else:
         spec = ModuleSpec(name, None, is_package=True)
