@@ -149,8 +149,8 @@ def test_the_log_says_why_a_build_was_full(project):
     project.write("tables/q/keys.sql", "select count(distinct k) as n from raw.t")
     project.run()
     project.write("tables/raw/t/2.csv", ADDED)
-    assert "a full build" not in project.call("run").stderr
-    assert "a full build, since it uses `count(distinct …)`" in project.call("logs", "q.keys").stdout
+    run = project.json("run")["run"]
+    assert "a full build, since it uses `count(distinct …)`" in project.call("log", run).stdout
 
 
 def test_new_groups_take_their_place_in_the_order(project):

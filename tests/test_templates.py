@@ -53,3 +53,9 @@ def test_random_texts_survive_every_form_of_quoting(project):
     project.run()
     for number, form in enumerate(FORMS):
         assert project.arrow(f"q.s{number}")["v"].to_pylist() == values, form
+
+
+def test_deep_yaml_is_refused_before_it_is_loaded(project):
+    (project.root / "metadata/load").mkdir(parents=True)
+    project.write("metadata/application.sl.yml", "version: 1\na: " + "[" * 100_000 + "]" * 100_000)
+    assert "nested" in project.call("plan", code=2).stderr
