@@ -288,7 +288,10 @@ def yielded{position}(ctx: tm.Context):
             f"{options}r{position} <- function(ctx) if (ctx$vars$id) {page} else {empty}",
         )
     tables = list(project.run())
-    types = "select distinct column_name, data_type from information_schema.columns where table_schema = 'v' order by 1"
+    types = (
+        "select distinct column_name, data_type from information_schema.columns "
+        "where table_schema = 'v' order by 1"
+    )
     rows = " union all ".join(f"from {table}" for table in tables)
     for id, kept in ((1, 1), (0, 0 if "replace" in write else 1)):
         project.run("--var", f"id={id}")

@@ -86,3 +86,27 @@ def test_a_schedule_goes_on_after_the_clock_is_put_back(project):
         server.expect("select count(*) from s.t", 2)
         server.settle()
         assert server.versions("s.t") == 2
+
+
+def test_no_tick_runs_twice_after_a_small_correction(project):
+    project.write(
+        "tables/s/t.sql", '--| trigger = { cron = "* * * * *" }\n--| write = "append"\nselect now() as t'
+    )
+    project.run()
+    # The clock was four minutes ahead, and a tick that the build answered has just come again.
+    ahead = "json_set(recipe, '$.marks.tick[1]', json_extract(recipe, '$.marks.tick[1]') + 240)"
+    change_catalog(project, f"update builds set recipe = {ahead}")
+    file = project.write(".tablemill/schedules.json", json.dumps({"s.t": ["* * * * *", 1000]}))
+    with Server(project) as server:
+        server.settle()
+        assert server.versions("s.t") == 1
+    assert json.loads(file.read_text()) == {"s.t": ["* * * * *", 1000]}
+
+
+def test_each_endless_round_of_triggers_is_one_error(project):
+    starters = {"a": "c", "b": "a", "c": "b", "after": "c", "own": "own"}
+    for name, starter in starters.items():
+        project.write(f"tables/s/{name}.sql", f'--| trigger = ["s.{starter}"]\nselect 1 as n')
+    lines = project.call("plan", code=2).stderr.splitlines()
+    rounds = sorted(line.partition("for ever: ")[2] for line in lines if line.startswith("error"))
+    assert rounds == ["s.a → s.b → s.c → s.a", "s.own → s.own"]

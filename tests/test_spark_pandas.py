@@ -5,7 +5,7 @@ import re
 BIG = 2**53 + 1
 EXACT = {
     "mapped": "t.mapInPandas(lambda frames: frames, t.schema)",
-    "grouped": "t.groupBy(F.lit(1).alias('g')).applyInPandas(lambda key, frame: frame[['n', 'id']], t.schema)",
+    "grouped": "t.groupBy(F.lit(1).alias('g')).applyInPandas(lambda key, rows: rows[['n', 'id']], t.schema)",
     "cogrouped": "t.groupBy('n').cogroup(t.limit(0).groupBy('n')).applyInPandas(lambda a, b: a, t.schema)",
     "scalar": "t.select('n', F.pandas_udf(lambda ids: ids, 'long')('id').alias('id'))",
     "nested": "t.select('n', F.array('id', F.lit(None)).alias('id'))"
@@ -18,7 +18,7 @@ REFUSED = {
     "objects": ("giving(t, pd.Series([[1.5]]), 'array<long>')", "`odd` holds 1.5"),
     "day": ("giving(t, pd.to_datetime(['2026-01-01 10:30']), 'date')", "`odd` holds 2026-01-01 10:30"),
     "mixed": (
-        "t.sparkSession.createDataFrame(pd.DataFrame({'odd': [dt.date(2026, 1, 1), dt.datetime(2026, 1, 1, 5)]}))",
+        "t.sparkSession.createDataFrame(pd.DataFrame({'odd': [DAY, dt.datetime(2026, 1, 1, 5)]}))",
         "`odd` holds 2026-01-01 05:00",
     ),
     "nanos": ("t.sparkSession.createDataFrame(pd.DataFrame({'odd': [pd.Timestamp(1)]}))", "`odd` holds 1970"),
@@ -35,6 +35,7 @@ def test_values_between_spark_and_pandas(project):
     code = """\
 import datetime as dt, pandas as pd
 from pyspark.sql import DataFrame, functions as F
+DAY = dt.date(2026, 1, 1)
 def giving(t, values, kind): return t.mapInPandas(lambda _: [pd.DataFrame({"odd": values})], f"odd {kind}")
 """
     for name, body in (EXACT | {name: body for name, (body, _) in REFUSED.items()}).items():

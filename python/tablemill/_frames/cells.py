@@ -75,7 +75,7 @@ def to_array(name: str, values: Objects, known: pa.DataType | None) -> Any:
         array = pa.array(values, from_pandas=True)
     except OverflowError:
         if not all(issubclass(kind, numbers.Integral) for kind in kinds):
-            largest = max((value for value in values if isinstance(value, numbers.Integral)), key=abs)
+            largest = max((int(value) for value in values if isinstance(value, numbers.Integral)), key=abs)
             raise refusal(
                 f"column `{name}` mixes floats with {largest}, which is no float", _ONE_TYPE
             ) from None
@@ -151,7 +151,9 @@ def _whole(array: Any) -> Any:
 
 def _structs(name: str, values: Objects, known: pa.DataType | None) -> Any:
     missing = pd.isna(values)
-    records = [{} if is_missing else value for value, is_missing in zip(values, missing, strict=True)]
+    records: list[dict[Any, Any]] = [
+        {} if is_missing else value for value, is_missing in zip(values, missing, strict=True)
+    ]
     keys = list(dict.fromkeys(itertools.chain.from_iterable(records)))
     for key in keys:
         if not isinstance(key, str):

@@ -63,7 +63,7 @@ def _adapt_driver(session_class: Any, dataframe_class: Any) -> None:
 
 
 def _may_be_rounded(values: Any, field: Any) -> bool:
-    """`toPandas` gives whole numbers beside a null as floats. Inside a nested value, that cannot be mended."""
+    """`toPandas` gives whole numbers beside a null as floats. In a nested value, that is refused."""
     if field.dataType.typeName() == "long":
         return bool(values.dtype.kind == "f" and values.abs().max() >= _EXACT_IN_FLOAT)
     if casts.holds(field.dataType, ("long",)):

@@ -52,8 +52,9 @@ def _refuse_infinity(name: str, column: Any) -> None:
     elif pa.types.is_timestamp(kind) or pa.types.is_date32(kind):
         for end in pc.min_max(column.cast(f"int{kind.bit_width}")).as_py().values():
             if end is not None and abs(end) == 2 ** (kind.bit_width - 1) - 1:
+                sign = "-" if end < 0 else ""
                 raise refusal(
-                    f"the argument `{name}` holds {'infinity' if end > 0 else '-infinity'}, which pandas cannot hold",
+                    f"the argument `{name}` holds {sign}infinity, which pandas cannot hold",
                     "replace it in the call, for example with `if(isfinite(x), x, null)`",
                 )
 
