@@ -161,3 +161,25 @@ def test_the_validity_widens_with_the_timestamp(project):
     assert [row[1:] for row in history.rows()] == [
         (value, times[at], times[at], times[at + 1]) for at, value in enumerate("aba")
     ]
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("SCD2_SEEDS", "1"))))
+def test_versions_never_overlap_whatever_closes_ties_or_comes_late(project, seed):
+    pick = random.Random(seed)
+    history = History(project, 'timestamp = "t"', "close_missing = true")
+    # Some times are after the run, which is when a key is closed.
+    times = [*range(6), 40_000, 40_001]
+    for _ in range(7):
+        batch = [
+            (key, pick.choice("ab"), time)
+            for key in pick.sample(range(30), 22)
+            for time in pick.choice([[None], pick.sample(times[:6], 2), pick.sample(times, 1)])
+        ]
+        history.write(*batch)
+        rows = history.rows()
+        for row, following in zip(rows, [*rows[1:], None], strict=True):
+            assert row[3] <= (row[4] or dt.date.max)
+            assert row[4] is not None or row[0] in {new[0] for new in batch}
+            if following and following[0] == row[0]:
+                assert row[4] is not None and row[4] <= following[3]
+    assert not history.write(*batch)
