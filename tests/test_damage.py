@@ -128,6 +128,17 @@ def test_a_target_that_was_removed_is_sent_again(command, project):
     assert outcomes(project) == []
 
 
+def test_a_part_that_was_edited_at_its_target_is_sent_again(project):
+    target = 'deliver = [{ connection = "out", path = "t", format = "csv" }]'
+    project.write("tablemill.toml", f'connections.out.url = "out"\n[sources."raw.t"]\n{target}')
+    for n in (1, 2):
+        project.write(f"tables/raw/t/{n}.csv", f"n\n{n}\n")
+        project.run()
+    project.write("out/t/part-00000.csv", "n\n")
+    assert outcomes(project, "--repair") == [("target", ["raw.t"], "repaired")]
+    assert [path.read_text() for path in project.root.glob("out/t/*")] == ["n\n1\n2\n"]
+
+
 def test_an_object_and_its_cached_copy_mend_each_other(project):
     project.write(
         "tablemill.toml", 'connections.it.url = "lake"\nstore.data = { connection = "it", path = "x" }'

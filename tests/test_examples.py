@@ -24,8 +24,9 @@ def test_shop(example):
     shop.run()
     assert shop.rows("from sales.report limit 1") == [("00101", "Lyon", "69001", 3, 113.52, "gold")]
     assert shop.ran() == set()
-    assert "raw.orders" not in shop.ran("--env=export")
-    assert shop.rows("select spent from sales.report limit 1") == [(94.6,)]
+    shop.run("--env=export")
+    assert shop.rows("select spent from sales.report limit 1", "--env=export") == [(94.6,)]
+    assert shop.rows("select spent from sales.report limit 1") == [(113.52,)]
 
 
 def test_polyglot(example):

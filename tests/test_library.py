@@ -29,8 +29,9 @@ def test_runs_and_reads_in_each_type(handle, capsys):
     # These two outlive the temporary file that holds the converted interval.
     assert handle.read("a.t", as_=pl.LazyFrame).collect()["n"].to_list() == [3]
     assert handle.sql("select n + 1 as m from a.t", pa.RecordBatchReader).read_all().to_pylist() == [{"m": 4}]
-    tm.open(handle.root, env="prod").run()
-    assert handle.sql("from a.t", as_="polars")["n"].to_list() == [2]
+    prod = tm.open(handle.root, env="prod")
+    prod.run()
+    assert [each.sql("from a.t", as_="polars")["n"].to_list() for each in (handle, prod)] == [[3], [2]]
 
 
 def test_errors_keep_their_kind(handle, project, tmp_path):

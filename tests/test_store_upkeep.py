@@ -119,6 +119,15 @@ def test_an_erased_row_leaves_the_store(project):
     assert [run["status"] for run in project.json("log")] == ["succeeded", "failed"]
 
 
+def test_a_row_that_only_a_failed_run_staged_leaves_the_store(project):
+    project.write("tables/a/t.sql", '--| checks = ["age > 0"]\nfrom raw.people')
+    for row, code in [("ok,1", 0), ("erase.me,-1", 1), ("ok,1", 0)]:
+        project.write("tables/raw/people.csv", f"email,age\n{row}\n")
+        project.run(code=code)
+    project.call("gc", "--keep=0s")
+    assert shell(project, "grep -rl erase.me .tablemill || true") == ""
+
+
 def test_gc_drops_the_staged_work_of_a_step_that_is_gone(project):
     step = project.write("tables/a/t.sql", '--| checks = ["n > 1"]\nselect 1 as n')
     project.run(code=1)

@@ -105,13 +105,14 @@ def test_a_table_is_written_and_read_by_us_and_by_its_own_client(kind, make, pro
     assert sent(project.json("run")) == {"raw.events": ("appended", 1), "a.takeover": ("replaced", 1)}
     assert (system.rows("events"), system.rows("theirs")) == ([(1, "a"), (2, "b"), (3, "c")], [(5, "ours")])
 
-    # A new store knows the table by its mark, and may give it other columns.
+    # A new store must claim the table, and may then give it other columns.
     configure(other, system.settings)
     # BigQuery's emulator, unlike BigQuery, keeps a table's columns when a load replaces it.
     row = {"id": 2**40, "name": "x"} if kind == "bigquery" else {"id": "x", "more": 2**40}
     columns = ", ".join(f"{value!r} as {name}" for name, value in row.items())
     other.write("tables/a/new.sql", f"--| deliver = {toml([system.target('events')])}\nselect {columns}")
-    assert sent(other.json("run")) == {"a.new": ("replaced", 1)}
+    assert "another store delivered" in other.call("run", code=1).stderr
+    assert sent(other.json("store", "claim")) == {"a.new": ("replaced", 1)}
     assert by_id(system.read("events")) == [row]
 
 

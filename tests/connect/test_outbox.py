@@ -181,6 +181,7 @@ def test_a_target_that_someone_else_changed_is_made_whole(kind, make, project):
     project.write("tables/raw/events/1.csv", "id\n1\n")
     project.run()
     system.add("events", project.arrow("raw.events"))
+    assert "does not hold the published version" in project.call("verify", code=1).stderr
     project.write("tables/raw/events/2.csv", "id\n2\n")
     assert sent(project.json("run")) == {"raw.events": ("replaced", 2)}
     assert system.rows("events") == [(1,), (2,)]
@@ -219,9 +220,8 @@ def test_a_dated_path_is_fixed_by_the_commit(make, project):
 def test_only_main_delivers_and_only_in_the_environment_that_published(make, project):
     store = make("disk")
     sources = {"raw.a": {"deliver": [{"connection": "it", "path": "a.csv"}]}}
-    configure(
-        project, {"url": f"{store.root}/dev"}, sources, f'env.prod.connections.it.url = "{store.root}/prod"'
-    )
+    prod = f'env.prod = {{ connections.it.url = "{store.root}/prod", store.path = ".tablemill" }}'
+    configure(project, {"url": f"{store.root}/dev"}, sources, prod)
     project.write("tables/raw/a.csv", "id\n1\n")
     project.run("--branch", "try")
     assert (store.names(), project.json("deliveries")) == ([], [])

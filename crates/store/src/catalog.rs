@@ -13,7 +13,7 @@ use crate::locks::{ReadLock, lock_file};
 use crate::read_only::{Obstacle, PrivateCopy};
 
 pub(crate) const FILE: &str = "catalog.db";
-const PATIENCE: Duration = Duration::from_secs(60);
+pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
 /// The smallest page of SQLite.
 const LEAST_BYTES: u64 = 512;
 

@@ -5,7 +5,7 @@ use serde::Serialize;
 use tablemill_model::{Error, Recipe, Result, TableName, VersionId};
 
 use crate::catalog::{Json, Queries};
-use crate::{Entry, Promise, Store, WriteLock, new_id, now, outbox};
+use crate::{Entry, Promise, Store, WriteLock, new_id, now, outbox, staging};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct NewBuild {
@@ -86,8 +86,7 @@ impl Store {
                 let build_id = catalog.last_insert_rowid();
                 for (table, version) in &build.tables {
                     add_entry(catalog, commit.branch, seq, table, Some((version, build_id)))?;
-                    catalog.run("update batches set pending = null where pending = ?", [table.as_str()])?;
-                    catalog.run("update results set pending = null where pending = ?", [table.as_str()])?;
+                    staging::release(catalog, table)?;
                 }
             }
             for (table, entry) in &commit.restore {

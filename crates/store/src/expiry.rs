@@ -3,12 +3,13 @@
 //! A row that was erased from a table must not live on in these, or in the catalog's free space.
 
 use std::collections::HashSet;
+use std::time::Duration;
 
 use rusqlite::Connection;
 use serde_json::Value;
 use tablemill_model::{Result, VersionId};
 
-use crate::catalog::{Json, Queries};
+use crate::catalog::{Json, PATIENCE, Queries};
 use crate::files::remove_file;
 use crate::gc::{Horizon, USED};
 use crate::{Batch, Store};
@@ -123,7 +124,10 @@ impl Store {
             if held_rows || catalog.value(sql, [])? == Some(true) {
                 catalog.execute_batch("vacuum")?;
             }
-            catalog.query_row("pragma wal_checkpoint(truncate)", [], |_| Ok(()))
+            // Runs wait meanwhile, so a program that keeps the catalog open for reading is not waited out.
+            catalog.busy_timeout(Duration::from_secs(1))?;
+            catalog.query_row("pragma wal_checkpoint(truncate)", [], |_| Ok(()))?;
+            catalog.busy_timeout(PATIENCE)
         })
     }
 }

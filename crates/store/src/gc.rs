@@ -14,7 +14,7 @@ use tablemill_model::{Limit, Result, TableName, VersionId};
 use crate::catalog::{Json, Queries, is_disk_full};
 use crate::files::{Listed, modified, remove_file};
 use crate::leases::{Known, Listing, Verdict};
-use crate::{Batch, Store, WriteLock, expiry, now};
+use crate::{Batch, Store, WriteLock, expiry, now, staging};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Collected {
@@ -156,8 +156,7 @@ impl Store {
                 catalog.run("update versions set removed = 1 where id = ?", [id])?;
             }
             for table in &needs.abandoned {
-                catalog.run("update batches set pending = null where pending = ?", [table.as_str()])?;
-                catalog.run("update results set pending = null where pending = ?", [table.as_str()])?;
+                staging::release(catalog, table)?;
             }
             catalog
                 .run("delete from results where version in (select id from versions where removed)", [])?;

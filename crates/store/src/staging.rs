@@ -1,6 +1,8 @@
 //! Finished work, kept whether or not its run commits, so that no run does it again.
 
-use rusqlite::params;
+use std::collections::HashSet;
+
+use rusqlite::{Connection, params};
 use serde::{Deserialize, Serialize};
 use tablemill_model::recipe::Totals;
 use tablemill_model::{Error, Fact, Result, TableName, VersionId, Write};
@@ -62,7 +64,31 @@ impl Store {
         self.with(|catalog| catalog.run(sql, params![fingerprint, version, now(), table.as_str()]).map(drop))
     }
 
+    /// Lets `gc` have the unpublished work of these tables, which a run has found current without it.
+    pub fn release_staged(&self, tables: &[&TableName]) -> Result<()> {
+        let sql = "select pending from batches where pending is not null
+                   union select pending from results where pending is not null";
+        let pending =
+            self.with(|catalog| catalog.all(sql, [], |row| Ok(TableName::new(row.get::<_, String>(0)?))))?;
+        if pending.is_empty() {
+            return Ok(());
+        }
+        let current: HashSet<&TableName> = tables.iter().copied().collect();
+        self.atomically(|catalog| {
+            pending
+                .iter()
+                .filter(|table| current.contains(table))
+                .try_for_each(|table| release(catalog, table))
+        })
+    }
+
     pub fn staged_result(&self, fingerprint: &str) -> Result<Option<VersionId>> {
         self.with(|catalog| catalog.value("select version from results where fingerprint = ?", [fingerprint]))
     }
+}
+
+/// Ends the hold that a table's staged work has on its versions.
+pub(crate) fn release(catalog: &Connection, table: &TableName) -> rusqlite::Result<()> {
+    catalog.run("update batches set pending = null where pending = ?", [table.as_str()])?;
+    catalog.run("update results set pending = null where pending = ?", [table.as_str()]).map(drop)
 }

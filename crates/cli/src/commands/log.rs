@@ -14,7 +14,8 @@ use crate::progress::{delivery_line, printed_line, step_line};
 pub fn log(call: &Call, subject: Option<&str>, limit: u32, at: Option<&str>) -> Result<()> {
     let workspace = call.workspace;
     let Some(subject) = subject else {
-        return call.report(&workspace.runs(limit)?, |runs| {
+        let runs = if call.json { workspace.runs(limit)? } else { runs_with_one_log(call, limit)? };
+        return call.report(&runs, |runs| {
             let latest = runs.iter().find(|RunDetail { summary, log, .. }| {
                 !(summary.steps.is_empty() && summary.deliveries.is_empty() && log.is_empty())
             });
@@ -32,6 +33,20 @@ pub fn log(call: &Call, subject: Option<&str>, limit: u32, at: Option<&str>) -> 
     call.report(&workspace.run_detail(commit.as_deref().unwrap_or(subject))?.ok_or_else(unknown)?, |run| {
         detail(call, run)
     })
+}
+
+/// At most one log is shown, so the earlier ones are not held in memory.
+fn runs_with_one_log(call: &Call, limit: u32) -> Result<Vec<RunDetail>> {
+    let (mut runs, mut has_log) = (Vec::new(), false);
+    for summary in call.workspace.run_summaries(limit)? {
+        let Some(mut run) = call.workspace.run_detail(&summary.run)? else { continue };
+        if has_log {
+            run.log = Vec::new();
+        }
+        has_log |= !run.log.is_empty();
+        runs.push(run);
+    }
+    Ok(runs)
 }
 
 fn list(runs: &[RunDetail]) -> String {

@@ -155,6 +155,19 @@ impl<'a> Files<'a> {
         })
     }
 
+    /// Whether the files that `inspect` saw are the parts of one table, with none missing or edited.
+    fn has_whole_parts(&self) -> Result<bool> {
+        for number in 0..self.seen.len() {
+            let Some(object) = self.part(number).ok().and_then(|name| self.seen.get(&name)) else {
+                return Ok(false);
+            };
+            if self.storage.0.can_be_edited() && self.marked(&object.name)?.version().is_none() {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
     /// Removes what `inspect` saw, but for `spared`.
     fn clear(&self, spared: &str) -> Result<()> {
         let mut names: Vec<_> =
@@ -217,10 +230,10 @@ impl Table for Files<'_> {
                 || std::path::Path::new(name).extension().is_none()
         });
         let Some(last) = self.seen.len().checked_sub(1) else { return Ok(Found::Absent) };
-        if (0..=last).all(|number| self.part(number).is_ok_and(|name| self.seen.contains_key(&name))) {
+        if self.has_whole_parts()? {
             return self.marked(&format!("{}/{}", self.folder(), self.part(last)?));
         }
-        // A part has gone, or the format has changed, or someone else has put a file here.
+        // A part has gone or was edited, or the format has changed, or someone else has put a file here.
         let (mut marks, mut has_foreign) = (Vec::new(), false);
         for object in self.seen.values() {
             match self.marked(&object.name)? {

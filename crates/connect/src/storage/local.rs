@@ -12,6 +12,8 @@ use super::{Object, Objects, Put};
 use crate::failure::outside;
 
 const ATTRIBUTE: &str = "user.tablemill";
+/// The size that the file was written with. Unlike an object in a bucket, a file can be edited and keep its mark.
+const SIZE_ATTRIBUTE: &str = "user.tablemill.bytes";
 
 pub(super) struct Local {
     pub root: PathBuf,
@@ -26,6 +28,12 @@ fn beside(path: &Path, ending: &str) -> PathBuf {
 /// Holds the mark on a file system without attributes, such as most network shares.
 fn sidecar(path: &Path) -> PathBuf {
     beside(path, "tablemill")
+}
+
+fn attribute(path: &Path, name: &str) -> Option<String> {
+    let mut value = [0; 128];
+    let length = getxattr(path, name, &mut value[..]).ok()?;
+    Some(String::from_utf8_lossy(&value[..length]).into_owned())
 }
 
 fn remove(path: &Path) -> Result<()> {
@@ -54,7 +62,9 @@ impl Local {
         let mut file = BufWriter::with_capacity(1 << 20, fs_err::File::create(draft)?);
         (put.fill)(&mut file)?;
         file.flush()?;
-        let marked = setxattr(draft, ATTRIBUTE, put.mark.as_bytes(), XattrFlags::empty());
+        let bytes = file.get_ref().metadata()?.len().to_string();
+        let marked = setxattr(draft, ATTRIBUTE, put.mark.as_bytes(), XattrFlags::empty())
+            .and_then(|()| setxattr(draft, SIZE_ATTRIBUTE, bytes.as_bytes(), XattrFlags::empty()));
         file.get_ref().sync_all()?;
         self.limit.check()?;
         (put.before_showing)()?;
@@ -70,12 +80,17 @@ impl Local {
 
 impl Objects for Local {
     fn head(&self, name: &str) -> Result<Option<(Object, Option<String>)>> {
-        let (path, mut mark) = (self.root.join(name), [0; 128]);
-        let mark = match getxattr(&path, ATTRIBUTE, &mut mark[..]) {
-            Ok(length) => Some(String::from_utf8_lossy(&mark[..length]).into_owned()),
-            Err(_) => fs_err::read_to_string(sidecar(&path)).ok(),
-        };
-        Ok(self.object(name)?.map(|object| (object, mark)))
+        let Some(object) = self.object(name)? else { return Ok(None) };
+        let path = self.root.join(name);
+        let mut mark = attribute(&path, ATTRIBUTE).or_else(|| fs_err::read_to_string(sidecar(&path)).ok());
+        if attribute(&path, SIZE_ATTRIBUTE).is_some_and(|bytes| bytes != object.bytes.to_string()) {
+            mark = mark.as_deref().map(crate::mark::unsure);
+        }
+        Ok(Some((object, mark)))
+    }
+
+    fn can_be_edited(&self) -> bool {
+        true
     }
 
     fn list(&self, folder: &str) -> Result<Vec<Object>> {

@@ -42,6 +42,11 @@ pub(crate) trait Objects: Send + Sync {
     /// The object and its mark, if it has one.
     fn head(&self, name: &str) -> Result<Option<(Object, Option<String>)>>;
 
+    /// Whether objects can be changed in place, and asking each for its mark costs no request.
+    fn can_be_edited(&self) -> bool {
+        false
+    }
+
     /// Every object below a folder, in any order.
     fn list(&self, folder: &str) -> Result<Vec<Object>>;
 

@@ -84,6 +84,7 @@ pub(crate) fn publish<'a>(
     before: &Snapshot,
     time: jiff::Timestamp,
 ) -> Result<Option<String>> {
+    let tables: Vec<&TableName> = tables.collect();
     // A unit test has a `main` of its own.
     if commit.branch == MAIN && !context.workspace.is_trial() {
         // The targets of a table that the graph lacks may only seem to be gone, as while its file is broken.
@@ -97,15 +98,19 @@ pub(crate) fn publish<'a>(
             built.chain(commit.restore.iter().map(|(table, entry)| (table, &entry.version))).collect();
         let version =
             |table| new.get(table).copied().or(before.live(table).map(|entry| &entry.version)).cloned();
-        let versions = tables.filter_map(|table| Some((table.clone(), version(table)?)));
+        let versions = tables.iter().filter_map(|&table| Some((table.clone(), version(table)?)));
         commit.promises =
             promises(context, graph, versions, &Occasion { time, run: commit.run.unwrap_or_default() })?;
     }
-    match commit.builds.is_empty() && commit.retire.is_empty() && commit.restore.is_empty() {
-        true if commit.promises.is_empty() => Ok(None),
-        true => context.store.promise(turn, &commit.promises).map(|()| None),
-        false => context.store.commit(turn, &commit).map(Some),
+    let mut id = None;
+    if !(commit.builds.is_empty() && commit.retire.is_empty() && commit.restore.is_empty()) {
+        id = Some(context.store.commit(turn, &commit)?);
+    } else if !commit.promises.is_empty() {
+        context.store.promise(turn, &commit.promises)?;
     }
+    // This only frees space, so its failure must not fail a run that has published. The next run tries again.
+    let _ = context.store.release_staged(&tables);
+    Ok(id)
 }
 
 impl RunReport {
