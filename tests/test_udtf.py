@@ -68,6 +68,24 @@ def test_partitions_give_what_a_plain_loop_does(project, seed):
     assert sorted(project.rows("from out.by_batch")) == [(*row, 2 * row[0]) for row in rows]
 
 
+@pytest.mark.parametrize(
+    "query",
+    [
+        "with s as ({made}), w as (from s, table(by_batch(s.id))) select count(*) from w join s using (tag)",
+        "with s as ({made}), a(id, t) as (from s), b as (from S)\n"
+        "select count(*) from (from a, table(by_batch(id))) join b on t = tag",
+        'with "s s" as ({made}) select count(*) from "s s" a, table(by_batch(id)) where tag in '
+        '(with s as (select tag from "s s") from s)',
+    ],
+)
+def test_a_call_and_its_query_see_the_same_rows_of_a_with_table(project, query):
+    project.python("trails.py", TRAILS)
+    made = "select range as id, uuid() as tag -- Random.\nfrom range(5)"
+    project.write("tables/out/n.sql", query.format(made=made))
+    project.run()
+    assert project.rows("from out.n") == [(5,)]
+
+
 VALUES = {
     "boolean": ["true"],
     "tinyint": ["-128"],

@@ -54,9 +54,20 @@ pub struct Call {
     pub join: Range<usize>,
     /// Whether that is a join with no `on` or `using`, which DuckDB would refuse.
     pub lacks_condition: bool,
-    /// The `with` clauses that it can see, outermost first, each as far as it is visible.
-    pub scopes: Vec<Range<usize>>,
+    /// The `with` tables that it can see, outermost first.
+    pub ctes: Vec<Cte>,
     name_span: Range<usize>,
+}
+
+/// A `with` table.
+#[derive(Debug)]
+pub struct Cte {
+    /// Without quotes.
+    pub name: String,
+    /// What stands between its parentheses.
+    pub body: Range<usize>,
+    /// From the word `with` to the end of this table.
+    pub clause: Range<usize>,
 }
 
 /// The calls in the order of their ends, so that each comes after all those whose rows it can read.
@@ -148,7 +159,7 @@ impl Tokens<'_> {
         call.span = self.text(start..end);
         call.has_alias = self.is_name(end) && !self.is_any(end, &CLAUSES) && !self.is_any(end, &JOIN_KINDS);
         self.read_left(start, end + usize::from(self.is(end, "as")) + usize::from(call.has_alias), &mut call);
-        call.scopes = self.scopes(start)?;
+        call.ctes = self.ctes(start)?;
         Ok(call)
     }
 
@@ -223,24 +234,24 @@ impl Tokens<'_> {
         from > 1 && self.is(from - 1, "distinct") && self.is_any(from - 2, &["is", "not"])
     }
 
-    fn scopes(&self, call: usize) -> Result<Vec<Range<usize>>> {
-        let (mut scopes, mut inner) = (Vec::new(), call);
+    fn ctes(&self, call: usize) -> Result<Vec<Cte>> {
+        let (mut ctes, mut inner) = (Vec::new(), call);
         loop {
             let start = self.level_start(inner);
             if self.is(start, "with") {
-                scopes.splice(..0, self.visible_ctes(start, call)?);
+                ctes.splice(..0, self.visible_ctes(start, call)?);
             }
             if start == 0 {
-                return Ok(scopes);
+                return Ok(ctes);
             }
             inner = start - 1;
         }
     }
 
-    /// The `with` clause at `with`, up to the last of its tables that ends before `call`.
-    fn visible_ctes(&self, with: usize, call: usize) -> Result<Option<Range<usize>>> {
+    /// The tables of the `with` clause at `with` that end before `call`.
+    fn visible_ctes(&self, with: usize, call: usize) -> Result<Vec<Cte>> {
         let is_recursive = self.is(with + 1, "recursive");
-        let (mut name, mut visible) = (with + 1 + usize::from(is_recursive), None);
+        let (mut name, mut visible) = (with + 1 + usize::from(is_recursive), Vec::new());
         let opens_body = |&at: &usize| self.is(at, "(") && self.is_any(at - 1, &["as", "materialized"]);
         for open in self.level(with).0.into_iter().filter(opens_body) {
             let Some(close) = self.level(open + 1).1 else { break };
@@ -252,7 +263,11 @@ impl Tokens<'_> {
                 }
                 break;
             }
-            visible = Some(self.text(with..close + 1));
+            visible.push(Cte {
+                name: self.0[name].unquoted(),
+                body: self.0[open].span.end..self.0[close].span.start,
+                clause: self.text(with..close + 1),
+            });
             if !self.is(close + 1, ",") {
                 break;
             }
@@ -279,7 +294,11 @@ mod tests {
         assert_eq!(call.partition.iter().map(text).collect::<Vec<_>>(), ["k", "j"]);
         assert_eq!(call.order.as_ref().map(text), Some("d desc"));
         assert_eq!(call.left.as_ref().map(text), Some("a, c join d using (k)"));
-        assert_eq!(call.scopes.iter().map(text).collect::<Vec<_>>(), ["with a as (select 1)"]);
+        let [cte] = &call.ctes[..] else { panic!("one table") };
+        assert_eq!(
+            (&*cte.name, text(&cte.body), text(&cte.clause)),
+            ("a", "select 1", "with a as (select 1)")
+        );
         assert!(call.has_alias);
     }
 

@@ -11,11 +11,12 @@
 mod arguments;
 mod left;
 mod script;
+mod shared;
 mod workers;
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use tablemill_duck::calls::{self, Call};
+use tablemill_duck::calls::{self, Call, Cte};
 use tablemill_duck::convert::{Refusal, convert, decode};
 use tablemill_duck::relation::{scan, select_list};
 use tablemill_duck::{Failure, Session, sql_type};
@@ -35,6 +36,7 @@ use workers::Crew;
 pub(crate) use script::Private;
 pub use script::{Answer, Clash, Script};
 
+const TEMPORARY: &str = "temp.__tablemill_";
 const ROW: &str = "__tablemill_row";
 const PARTITION: &str = "__tablemill_partition";
 
@@ -70,7 +72,14 @@ impl Site<'_> {
 
     /// `query`, where it sees the `with` tables that the call does.
     fn scoped(&self, query: String) -> String {
-        self.call.scopes.iter().rfold(query, |inner, with| format!("{} from ({inner}\n)", self.part(with)))
+        self.within(&self.call.ctes, query)
+    }
+
+    /// `query`, where it sees these `with` tables.
+    fn within(&self, ctes: &[Cte], query: String) -> String {
+        let clauses =
+            ctes.chunk_by(|one, next| one.clause.start == next.clause.start).filter_map(<[Cte]>::last);
+        clauses.rfold(query, |inner, last| format!("{} from ({inner}\n)", self.part(&last.clause)))
     }
 }
 
@@ -86,6 +95,10 @@ impl Expander<'_> {
             let mistaken = |error: Error| {
                 located(if error.kind == Kind::Step { error.of_kind(self.mistake) } else { error })
             };
+            if let Some(text) = shared::freeze_one(session, &site, self.runs).map_err(mistaken)? {
+                query.text = text;
+                continue;
+            }
             let folder = TempDir::new_in(self.context.scratch.path("").with_file_name(""))?;
             let candidates = self.candidates(&functions, &call.name).map_err(mistaken)?;
             // The first worker starts while its rows are made ready.
@@ -129,7 +142,7 @@ impl Expander<'_> {
 /// A name for a temporary table or view.
 fn new_table() -> String {
     static COUNT: AtomicU64 = AtomicU64::new(0);
-    format!("temp.__tablemill_{}", COUNT.fetch_add(1, Ordering::Relaxed))
+    format!("{TEMPORARY}{}", COUNT.fetch_add(1, Ordering::Relaxed))
 }
 
 /// Writes the job's chunks, and takes on the workers that they can keep busy.
