@@ -1,7 +1,9 @@
 """A store touches only what it owns, and each environment has its own."""
 
 import shutil
+import sqlite3
 import subprocess
+from contextlib import closing
 
 import pytest
 from support import CHECKOUT, Project
@@ -10,7 +12,8 @@ import tablemill as tm
 
 PLACES = {
     "folder": 'store.data = "{lake}"',
-    "object store": 'connections.it.url = "{lake}"\nstore = {{ data = {{ connection = "it", path = "x" }}, cache = "0.001kB" }}',
+    "object store": 'connections.it.url = "{lake}"\n'
+    'store = {{ data = {{ connection = "it", path = "x" }}, cache = "0.001kB" }}',
 }
 TARGETS = {
     "file": 'path = "t.csv"',
@@ -165,6 +168,21 @@ def test_nested_targets_are_refused(outer, inner, project):
     assert "the target of `a.outer`" in project.call("run", "a.inner", code=2).stderr
 
 
+@pytest.mark.parametrize(
+    ("settings", "full_name"),
+    [
+        ('type = "postgres"\nhost = "127.0.0.1"\ndatabase = "d"\nuser = "u"', "public.daily"),
+        ('type = "bigquery"\nproject = "shop"\ndataset = "mart"', "shop.mart.daily"),
+    ],
+)
+def test_two_spellings_of_one_table_are_one_target(settings, full_name, project):
+    project.write("tablemill.toml", f"[connections.db]\n{settings}")
+    for step, name in {"first": "daily", "second": full_name}.items():
+        option = f'deliver = [{{ connection = "db", table = "{name}" }}]'
+        project.write(f"tables/a/{step}.sql", f"--| {option}\nselect 1 as n")
+    assert "`a.first` is delivered to" in project.call("plan", code=2).stderr
+
+
 @pytest.mark.parametrize("path", [".tablemill/data", "lake"])
 def test_a_target_may_not_overlap_the_store(path, project):
     project.write("tablemill.toml", 'connections.out.url = "."\nstore.data = "lake/store"')
@@ -199,6 +217,8 @@ def test_an_environment_does_not_start_empty_beside_a_released_store(released):
     [error] = released.json("ls", "--env=prod", code=2)["errors"]
     released.write("tablemill.toml", settings + error["detail"].split("\n", 1)[1])
     assert sorted(released.rows("from m.own", "--env=prod")) == [(1,), (2,), (3,)]
+    released.write("tablemill.toml", f'store.path = "dev"\n{settings}')
+    assert "may be in `.tablemill`" in released.call("ls", "--env=prod", code=2).stderr
 
 
 def test_the_marks_of_a_released_store_are_not_a_new_stores(released):
@@ -206,6 +226,26 @@ def test_the_marks_of_a_released_store_are_not_a_new_stores(released):
     before = (released.root / "out/totals.csv").read_text()
     assert "another store" in released.call("run", "m.totals", code=1).stderr
     assert (released.root / "out/totals.csv").read_text() == before
+
+
+def test_a_copy_of_a_released_store_leaves_the_shared_files_of_that_time(released, tmp_path):
+    store = released.root / ".tablemill"
+    with closing(sqlite3.connect(store / "catalog.db")) as catalog:
+        [(name,)] = catalog.execute("select id from identity")
+    (tmp_path / "lake").mkdir()
+    (store / "data").rename(tmp_path / "lake" / name)
+    settings = (released.root / "tablemill.toml").read_text()
+    released.write("tablemill.toml", f'store.data = "{tmp_path}/lake"\n{settings}')
+    copy = copied(released, "copy")
+    copy.write("tables/m/totals.sql", "select 0 as n")
+    copy.run("m.totals", "--no-deliver")
+    copy.call("deliveries", "drop", "--all")
+    before = set(tmp_path.glob("lake/*/??/*"))
+    assert collect(copy) == 0 and set(tmp_path.glob("lake/*/??/*")) == before
+    assert released.json("verify")["ok"]
+    copy.call("store", "claim")
+    assert collect(copy) > 0
+    assert sorted(copy.rows("from m.own")) == [(1,), (2,), (3,)]
 
 
 def test_the_files_of_a_released_store_get_checksums(released):

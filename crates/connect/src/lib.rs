@@ -4,8 +4,8 @@
 //! [`Table::fetch`] copies those that are new to local files. To write one, [`deliver`] asks what the
 //! target holds, and sends the rows that it lacks.
 //!
-//! Each write leaves a mark at the target that names the version it holds and the store that sent it. A delivery decides from that
-//! mark alone, so repeating one, after a crash at any point, loses no row and doubles none.
+//! Each write leaves a mark at the target that names the version it holds and the store that sent it. A delivery
+//! decides from that mark alone, so repeating one, after a crash at any point, loses no row and doubles none.
 
 mod check;
 mod connection;

@@ -5,7 +5,7 @@
 
 use tablemill_model::{Error, Result};
 
-use crate::System;
+use crate::{Connection, System};
 
 pub(crate) fn is_plain(name: &str) -> bool {
     !name.starts_with(|first: char| first.is_ascii_digit())
@@ -51,8 +51,22 @@ pub(crate) fn parse(name: &str, system: System) -> Result<Vec<String>> {
     Ok(parts)
 }
 
-/// The name with all its parts. Those that it leaves out come from `defaults`, the outermost first.
-pub(crate) fn qualified(name: &str, system: System, defaults: &[Option<String>]) -> Result<Vec<String>> {
+/// The parts that a name may leave out, the outermost first.
+fn defaults(connection: &Connection) -> Result<Vec<Option<String>>> {
+    let (get, public) = (|key| connection.get(key), Some("public".to_owned()));
+    Ok(match connection.system {
+        System::Snowflake => vec![get("database")?, get("schema")?.or(public)],
+        System::BigQuery => vec![get("project")?, get("dataset")?],
+        System::Databricks => vec![get("catalog")?, get("schema")?],
+        System::Iceberg | System::Files => vec![get("schema")?],
+        // The server decides by its search path, and this is its usual answer.
+        System::Postgres => vec![public],
+    })
+}
+
+/// The name with all its parts. Those that it leaves out come from the connection.
+pub(crate) fn qualified(name: &str, connection: &Connection) -> Result<Vec<String>> {
+    let (system, defaults) = (connection.system, defaults(connection)?);
     let parts = parse(name, system)?;
     let missing = &defaults[..(defaults.len() + 1).saturating_sub(parts.len())];
     let filled: Option<Vec<_>> = missing.iter().map(|part| Some(folded(part.as_ref()?, system))).collect();

@@ -47,10 +47,9 @@ impl Connection {
     pub fn site(&self, address: &Address) -> Site {
         let by_name = format!("connection {}", self.name);
         let Address::Path(path) = address else {
-            let parts =
-                names::parse(address.text(), self.system).unwrap_or_else(|_| vec![address.text().to_owned()]);
-            // What a name without a schema means may depend on who signs in.
-            let place = self.place().ok().filter(|_| parts.len() > 1).unwrap_or(by_name);
+            let name = address.text();
+            let parts = names::qualified(name, self).unwrap_or_else(|_| vec![name.to_owned()]);
+            let place = self.place().unwrap_or(by_name);
             return Site(vec![format!("{} {place}", self.system.name()), parts.join("\0")]);
         };
         let url = self.url().and_then(|url| Url::parse(&url, &self.root)).ok();

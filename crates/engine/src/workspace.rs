@@ -163,18 +163,25 @@ impl Workspace {
 
 /// In store format 2, environments shared one store. A new and empty one would take its place without a word.
 fn refuse_empty_environment(config: &Config) -> Result<()> {
-    let (Some(env), Some(shared)) = (&config.env, &config.store.default_path) else { return Ok(()) };
-    if Store::exists(&config.store.path)
-        || !Store::exists(shared)
-        || !Store::open(shared, None)?.may_hold_environments()?
-    {
+    let (Some(env), Some(default)) = (&config.env, &config.store.default_path) else { return Ok(()) };
+    if Store::exists(&config.store.path) {
         return Ok(());
     }
+    // The default store may have been given a new path, to leave the old one to another environment.
+    for shared in [default, &config.root.join(".tablemill")] {
+        if Store::exists(shared) && Store::open(shared, None)?.may_hold_environments()? {
+            return Err(store_is_elsewhere(config, env, shared));
+        }
+    }
+    Ok(())
+}
+
+fn store_is_elsewhere(config: &Config, env: &str, shared: &Path) -> Error {
     let quoted = |text: &str| serde_json::Value::from(text).to_string();
     let is_bare = env.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_".contains(letter));
-    let key = if is_bare { env.clone() } else { quoted(env) };
+    let key = if is_bare { env.to_owned() } else { quoted(env) };
     let (old, new) = (config.shown(shared), config.shown(&config.store.path));
-    Err(Error::project(format!("the environment `{env}` has no store yet, and its tables may be in `{old}`"))
+    Error::project(format!("the environment `{env}` has no store yet, and its tables may be in `{old}`"))
         .detail(format!(
             "That store is from Tablemill 0.2, in which environments shared one. To keep using it, add to `tablemill.toml`:\n\
              [env.{key}.store]\npath = {}",
@@ -184,5 +191,5 @@ fn refuse_empty_environment(config: &Config) -> Result<()> {
             "then give commands without `--env` another store, with `path` under `[store]`; \
              or, to start `{env}` empty, write {} as its path",
             quoted(&new)
-        )))
+        ))
 }

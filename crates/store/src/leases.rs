@@ -127,7 +127,8 @@ impl Store {
     pub(crate) fn judge_shared(&self, listing: &Listing, known: &Known) -> Result<Verdict> {
         let (owner, scratch) = (self.owner()?, format!("{SCRATCH}/{}", self.scratch_prefix()?));
         let read = |row: &rusqlite::Row| Ok((row.get(0)?, row.get(1)?));
-        let earlier = self.with(|catalog| catalog.all("select owner, seq from owners", [], read))?;
+        let earlier =
+            self.with(|catalog| catalog.all("select owner, seq from owners where has_files", [], read))?;
         let mut earlier: HashMap<String, i64> = earlier.into_iter().collect();
         // An earlier id that wrote files which this catalog lacks has gone on elsewhere, with all that it had then.
         let strangers =
@@ -178,7 +179,9 @@ impl Store {
         self.durably(|catalog| {
             take_new_owner(catalog)?;
             for owner in owners {
-                if catalog.run("insert or ignore into owners (owner, has_marks) values (?, 0)", [owner])? > 0 {
+                let sql = "insert into owners (owner, has_marks) values (?, 0)
+                           on conflict do update set has_files = 1 where not has_files";
+                if catalog.run(sql, [owner])? > 0 {
                     claimed_owners.insert(owner);
                 }
             }

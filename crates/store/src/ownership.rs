@@ -6,9 +6,14 @@
 //!
 //! A copy on another machine looks like a move. It is told apart once the original has gone on: a mark then names
 //! a version, and the data folder holds files, that the copy's catalog does not know.
+//!
+//! Store format 2 did not record its place. If its catalog is a later file than the one that it began in, it may be
+//! a copy, so the data files from that time are not its own to delete.
 
+use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::time::{Duration, UNIX_EPOCH};
 
 use rusqlite::Connection;
 use tablemill_model::Result;
@@ -30,12 +35,16 @@ struct Place {
 impl Place {
     fn of(root: &Path) -> Result<Self> {
         let about = fs_err::metadata(root.join(catalog::FILE))?;
-        let born = about.created().ok().and_then(|time| time.duration_since(std::time::UNIX_EPOCH).ok());
         Ok(Self {
             folder: fs_err::canonicalize(root)?.to_string_lossy().into_owned(),
-            inode: format!("{}-{}", about.ino(), born.unwrap_or_default().as_nanos()),
+            inode: format!("{}-{}", about.ino(), birth(&about).unwrap_or_default().as_nanos()),
         })
     }
+}
+
+/// The time since 1970 at which a file was created, if its file system tells.
+fn birth(about: &std::fs::Metadata) -> Option<Duration> {
+    about.created().ok()?.duration_since(UNIX_EPOCH).ok()
 }
 
 impl Store {
@@ -59,8 +68,13 @@ impl Store {
         if then != now {
             fs_err::write(self.root.join(ID_FILE), &id)?;
             let is_copy = holds_another(&then, &now, &id);
+            let born = birth(&fs_err::metadata(self.root.join(catalog::FILE))?);
             self.atomically(|catalog| {
                 take_new_owner(catalog)?;
+                if then.folder.is_empty() {
+                    let sql = "update owners set has_files = 0 where (select min(created) from versions) < ?";
+                    catalog.run(sql, [born.map_or(i64::MAX, |born| born.as_millis() as i64)])?;
+                }
                 if is_copy {
                     catalog.run("delete from owners", [])?;
                     catalog.run("delete from claims", [])?;
@@ -105,10 +119,15 @@ impl Store {
 
 /// Whether the place where the catalog was still holds a store with this id, other than the one that is `now` here.
 fn holds_another(then: &Place, now: &Place, id: &str) -> bool {
+    if then.folder.is_empty() {
+        return false;
+    }
     let root = Path::new(&then.folder);
-    !then.folder.is_empty()
-        && fs_err::read_to_string(root.join(ID_FILE)).is_ok_and(|other| other == id)
-        && Place::of(root).is_ok_and(|other| other.inode != now.inode)
+    match std::fs::read_to_string(root.join(ID_FILE)) {
+        Ok(other) => other == id && Place::of(root).is_ok_and(|other| other.inode != now.inode),
+        // The original may be another user's.
+        Err(error) => error.kind() == ErrorKind::PermissionDenied,
+    }
 }
 
 pub(crate) fn take_new_owner(catalog: &Connection) -> rusqlite::Result<()> {

@@ -14,7 +14,7 @@ use crate::connection::Identity;
 use crate::delivery::{Found, Load};
 use crate::python::Client;
 use crate::rows::Receiver;
-use crate::{Connection, Cursor, Piece, Services, System, Table, files, names};
+use crate::{Connection, Cursor, Piece, Services, Table, files, names};
 
 pub(crate) const KEYS: [&str; 7] =
     ["project", "dataset", "location", "service_account_key", "token", "endpoint", "storage_endpoint"];
@@ -79,8 +79,7 @@ impl<'a> BigQuery<'a> {
         let relation = match address {
             Address::Query(query) => subquery(query),
             Address::Table(name) | Address::Path(name) => {
-                let defaults = [connection.get("project")?, connection.get("dataset")?];
-                let parts = names::qualified(name, System::BigQuery, &defaults)?;
+                let parts = names::qualified(name, connection)?;
                 // The client writes them into the paths of its requests.
                 names::check_for_paths(&parts)?;
                 place["table"] = parts.clone().into();

@@ -119,9 +119,7 @@ impl<'a> Snowflake<'a> {
         let (parts, relation) = match address {
             Address::Query(query) => (Vec::new(), subquery(query)),
             Address::Table(name) | Address::Path(name) => {
-                let defaults =
-                    [connection.get("database")?, connection.get("schema")?.or(Some("public".to_owned()))];
-                let parts = names::qualified(name, System::Snowflake, &defaults)?;
+                let parts = names::qualified(name, connection)?;
                 (parts.clone(), QUOTING.table(&parts))
             }
         };

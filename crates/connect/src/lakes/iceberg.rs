@@ -9,7 +9,7 @@ use crate::connection::Identity;
 use crate::python::Client;
 use crate::rows::Receiver;
 use crate::storage::Options;
-use crate::{Connection, Services, System, names};
+use crate::{Connection, Services, names};
 
 /// Besides these, PyIceberg's own properties are passed on.
 pub(crate) const KEYS: [&str; 7] = ["url", "warehouse", "catalog", "schema", "token", "credential", "scope"];
@@ -68,7 +68,7 @@ pub(crate) fn open<'a>(
     locator: &Locator,
     services: &'a dyn Services,
 ) -> Result<Lake<'a>> {
-    let parts = names::qualified(name, System::Iceberg, &[connection.get("schema")?])?;
+    let parts = names::qualified(name, connection)?;
     table(client(connection, services)?, &parts, locator.location.as_deref())
 }
 

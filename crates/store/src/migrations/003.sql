@@ -25,7 +25,8 @@ alter table identity add column has_lease integer not null default 0;
 create table owners (
     seq       integer primary key,
     owner     text not null unique,
-    has_marks integer not null  -- whether its marks count too, or only its data files
+    has_marks integer not null,           -- whether its marks count as this store's
+    has_files integer not null default 1  -- whether its data files do
 );
 insert into owners (owner, has_marks) values ('', 1);
 
@@ -38,6 +39,8 @@ create table claims (
 
 -- Where the latest version went, with its placeholders filled in.
 alter table targets add column locator text;
+update targets set locator = (
+    select locator from outbox o where o.target = targets.target and o.version = targets.version order by seq desc);
 
 -- What was learned of a data file after its version was written.
 create table files (

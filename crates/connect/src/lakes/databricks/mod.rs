@@ -18,7 +18,7 @@ use crate::connection::Identity;
 use crate::delivery::{Found, Load};
 use crate::rows::Receiver;
 use crate::storage::{self, Options, Url};
-use crate::{Connection, Cursor, Piece, Services, System, Table, mask, names};
+use crate::{Connection, Cursor, Piece, Services, Table, mask, names};
 
 /// Besides these, settings of the object store are passed on.
 pub(crate) const KEYS: [&str; 9] =
@@ -39,8 +39,7 @@ pub(crate) fn open<'a>(
     locator: &Locator,
     services: &'a dyn Services,
 ) -> Result<Box<dyn Table + 'a>> {
-    let parts =
-        names::qualified(name, System::Databricks, &[connection.get("catalog")?, connection.get("schema")?])?;
+    let parts = names::qualified(name, connection)?;
     let unity = Unity::sign_in(connection, services)?;
     let registered = if locator.format == Some(Layout::Iceberg) { None } else { unity.find(&parts)? };
     let is_iceberg = registered.as_ref().is_some_and(|table| table["data_source_format"] == "ICEBERG");
