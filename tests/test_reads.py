@@ -2,6 +2,7 @@
 
 import json
 import os
+import socket
 import sqlite3
 import subprocess
 import sys
@@ -61,6 +62,7 @@ READERS = {
     "mapped": ("import pyarrow.feather", "pa.feather.read_table(P + 'arrow', memory_map=True)['n'][0]"),
     "by_duckdb": ("import duckdb", "duckdb.connect().execute(f\"from '{P}csv'\").fetchone()[0]"),
     "by_sqlite": ("import sqlite3", "sqlite3.connect(P + 'db').execute('select n from t').fetchone()[0]"),
+    "as_resource": ("import pkgutil", "int(pkgutil.get_data('data', 'n.' + 'csv').split()[1])"),
     "by_program": ("import subprocess", "int(subprocess.check_output(['tail', '-n1', P + 'csv']))"),
 }
 
@@ -69,6 +71,7 @@ def test_steps_that_read_one_file_at_once_all_depend_on_it(project):
     for name, (top, expression) in READERS.items():
         step(project, name, expression, f"P = os.path.join('data', 'n.')\n{top}")
     write_number(project, "data", 1)
+    project.write("data/__init__.py", "")
     project.run("--jobs", "3")
     project.write("data/other.csv", "n\n")
     assert project.ran() == set()
@@ -110,6 +113,41 @@ def test_native_code_and_other_programs_are_seen_without_their_help(project):
     project.write("data/b.txt", "3")
     assert project.ran() == {"m.script"}
     assert values(project, ["native", "script"]) == {"native": "2", "script": "23"}
+
+
+@on_linux
+def test_a_folder_that_native_code_lists_counts_though_its_name_is_computed(project):
+    top = """
+        from pyarrow.fs import FileSelector, LocalFileSystem
+        def joined():
+            found = LocalFileSystem().get_file_info(FileSelector("PARTS".lower()))
+            return "".join(sorted(pa.OSFile(file.path).read().decode() for file in found))
+    """
+    step(project, "all_parts", "joined()", top)
+    for number in "12":
+        project.write(f"parts/{number}.bin", number)
+        project.run()
+    assert project.rows("from m.all_parts") == [("12",)]
+
+
+@on_linux
+def test_a_program_depends_on_a_file_that_a_source_reads_at_the_same_time(project):
+    project.write("tool.sh", "tail -n1 tables/raw/t.csv")
+    project.python(
+        "tables/m/late.py",
+        """
+        import subprocess, pyarrow as pa
+        @tm.transform(always=False)
+        def late(ctx: tm.Context):
+            ctx.read("raw.first")
+            return pa.table({"x": [int(subprocess.check_output(["sh", "tool.sh"]))]})
+        """,
+    )
+    project.write("tables/raw/first.sql", "select 1 as n from raw.t limit 1")
+    for number in (1, 2):
+        project.write("tables/raw/t.csv", f"n\n{number}\n")
+        project.run("m.late")
+    assert project.rows("from m.late") == [(2,)]
 
 
 def test_listings_patterns_and_absent_files_count(project):
@@ -313,6 +351,32 @@ def test_options_follow_what_they_are_computed_from_with_or_without_the_cache(pr
     project.run()
     project.write("limits/2", "")
     project.run(code=1)
+
+
+@pytest.mark.parametrize(
+    ("top", "stamp"),
+    [
+        ("from datetime import datetime", "datetime.now().strftime('%H%M%S%f')"),
+        ("import helper", "helper.stamp()"),
+    ],
+)
+def test_options_that_read_the_clock_are_not_cached(project, top, stamp):
+    project.write("helper.py", "import time\ndef stamp(): return time.time_ns()")
+    step(project, "t", "1", top, f"checks=[f\"x = '{{{stamp}}}'\"]")
+    assert project.error() != project.error()
+
+
+def test_options_that_come_from_a_server_are_not_cached(project):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        top = f"import socket\nsocket.create_connection({server.getsockname()}).close()\nprint('imported')"
+        step(project, "t", "1", top)
+        assert ["imported" in project.call("plan").stderr for _ in range(2)] == [True, True]
+
+
+def test_a_file_whose_steps_read_the_clock_only_as_they_run_is_imported_once(project):
+    top = "import time\nprint('imported')\nif __name__ == '__main__': print(time.time())"
+    step(project, "t", "time.time()", top)
+    assert ["imported" in project.call("plan").stderr for _ in range(2)] == [True, False]
 
 
 def install(site, value, **files):

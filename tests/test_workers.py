@@ -24,7 +24,8 @@ STATEFUL = {
         #| write = "append"
         s <- function(ctx) {
           key <- ctx$secrets$k
-          expected <- list(url = paste0("https://api/?key=", URLencode(key, TRUE), "&page=2"), twice = paste0(key, ":", key))
+          url <- paste0("https://api/?key=", URLencode(key, TRUE), "&page=2")
+          expected <- list(url = url, twice = paste0(key, ":", key))
           found <- if (identical(ctx$state, expected)) "same" else if (length(ctx$state)) "other" else "none"
           ctx$state <- expected
           data.frame(x = found)
@@ -97,7 +98,8 @@ def test_a_worker_has_only_the_secrets_that_its_step_asks_for(project):
         @tm.transform()
         def s(ctx: tm.Context):
             lengths = list(ThreadPoolExecutor(8).map(lambda n: len(ctx.secrets[f"k{n}"]), range(8)))
-            values = [value for found in gc.get_objects() if type(found) is dict for value in list(found.values())]
+            dicts = [found for found in gc.get_objects() if type(found) is dict]
+            values = [value for found in dicts for value in list(found.values())]
             texts = [value for value in values if type(value) is str] + list(os.environ.values())
             has_other = any(text.endswith("-unasked") for text in texts)
             copied = len(pickle.loads(pickle.dumps(ctx.secrets))["other"])

@@ -86,8 +86,7 @@ impl<'a> Inspector<'a> {
         }
         let remembered = Remembered { digest: self.digest_of(&discovery)?, discovery, read };
         let was_edited = remembered.discovery.watched.iter().any(|file| evidence.was_edited(root, file));
-        // There is no telling what another program's answer depends on.
-        if !was_edited && !evidence.started_programs() && !remembered.shows_variable() {
+        if !was_edited && evidence.is_repeatable() && !remembered.shows_variable() {
             context.cache.put(key, &remembered)?;
         }
         Ok(remembered.discovery)

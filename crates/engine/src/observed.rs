@@ -13,6 +13,7 @@ mod scope;
 mod tracker;
 
 use std::ffi::OsString;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 pub(crate) use attribution::Reader;
@@ -32,6 +33,7 @@ use crate::worker::RLibrary;
 pub(crate) const FOLDER: &str = "folder";
 /// Stands for the names of all environment variables, for code that walks through them.
 const ALL_NAMES: &str = "*";
+const LARGE_BYTES: u64 = 16 << 20;
 
 impl Context<'_> {
     /// The value of a fact that a step observed. A late input must have been brought up to date first.
@@ -58,6 +60,13 @@ impl Context<'_> {
         let root = &self.workspace.config.root;
         Ok(match fact {
             Fact::File(path) if root.join(path).is_dir() => FOLDER.to_owned(),
+            // Only the cache has files outside the project, and those may be too large to hash in passing.
+            Fact::File(path)
+                if path.starts_with('/')
+                    && let Some(stamp) = stamp_of_large(path) =>
+            {
+                stamp
+            }
             Fact::File(path) => match self.cache.digest_now(&root.join(path), self.limit()) {
                 // The step may only have asked whether the file exists.
                 Err(error) if error.kind == tablemill_model::Kind::Step => "unreadable".to_owned(),
@@ -93,4 +102,9 @@ impl Context<'_> {
         names.sort_unstable();
         digest::of_value(&names)
     }
+}
+
+fn stamp_of_large(path: &str) -> Option<String> {
+    let about = std::fs::metadata(path).ok().filter(|about| about.len() > LARGE_BYTES)?;
+    Some(digest::of_value(&(about.ino(), about.len(), about.ctime(), about.ctime_nsec())))
 }

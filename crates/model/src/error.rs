@@ -177,6 +177,12 @@ impl Error {
     }
 }
 
+impl From<Diagnostic> for Error {
+    fn from(diagnostic: Diagnostic) -> Self {
+        Self(Box::new(diagnostic))
+    }
+}
+
 impl std::ops::Deref for Error {
     type Target = Diagnostic;
 

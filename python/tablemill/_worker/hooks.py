@@ -77,6 +77,15 @@ def _connected(database: Any) -> None:
             journal.note("update", absolute + "-wal")
 
 
+def _called_server(socket: Any, address: Any) -> None:
+    """What an import learns from a server can change at any time. Spark's own connection is no such case."""
+    request = modules.running()
+    if request and request.watches_outside and isinstance(address, tuple):
+        caller = str(sys._getframe(2).f_globals.get("__name__"))
+        if not caller.startswith(("py4j.", "pyspark.", "tablemill._spark.")):
+            journal.add("volatile")
+
+
 def _imported(name: str, file: str | None, *_: Any) -> None:
     """Only a compiled module comes with its file, and a process cannot load such a one again."""
     if isinstance(file, str) and modules.is_local(file):
@@ -95,6 +104,7 @@ _HANDLERS: dict[str, Callable[..., None]] = {
     "os.system": _started,
     "os.posix_spawn": lambda program, command, environment: _started(command),
     "subprocess.Popen": lambda program, command, folder, environment: _started(command),
+    "socket.connect": _called_server,
     "sqlite3.connect": _connected,
 }
 

@@ -100,7 +100,8 @@ def is_machinery() -> bool:
     frame: FrameType | None = sys._getframe(1)
     while frame:
         author = _author(frame.f_code.co_filename)
-        if author != "library":
+        # A loader's `get_data` reads for whoever calls it, as `pkgutil.get_data` does.
+        if author == "project" or (author == "machinery" and frame.f_code.co_name != "get_data"):
             return author == "machinery"
         frame = frame.f_back
     return False

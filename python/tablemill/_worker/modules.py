@@ -94,7 +94,7 @@ def _compiled(source: bytes, path: str) -> CodeType:
 
 
 def _get_code(loader: SourceFileLoader, fullname: str) -> CodeType | None:
-    """Local code never comes from bytecode files, which miss an edit that keeps the size within one second."""
+    """Local code never comes from bytecode files, which miss a quick edit that keeps the size."""
     path = os.path.abspath(loader.path)
     if not is_local(path):
         return _plain_get_code(loader, fullname)

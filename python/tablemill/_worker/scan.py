@@ -12,7 +12,7 @@ from types import ModuleType
 from typing import Any
 
 from tablemill._spark import session
-from tablemill._worker import modules
+from tablemill._worker import clock, journal, modules
 
 Import = tuple[str, tuple[str, ...] | None]
 """A dotted name and, for a relative import, the folder that it starts from."""
@@ -38,6 +38,9 @@ class Scan:
         loaded.watches_outside = False
         self.tree = ast.parse(self._path.read_bytes(), str(self._path))
         self._files = set(loaded.files())
+        imported = [modules.ROOT / name for name in {file, *self._files} if name.endswith(".py")]
+        if clock.is_read_on_import([path.read_bytes() for path in imported if path.is_file()]):
+            journal.add("volatile")
         self._packages = set(loaded.packages)
         packages_above = (str(folder / "__init__.py") for folder in Path(file).parents[:-1])
         self._watched = {file, *self._files, *packages_above}

@@ -90,12 +90,9 @@ impl<'a, 'r> Attribution<'a, 'r> {
             return true;
         }
         let (neighbours, absolute) = (self.neighbours(), self.root().join(path));
-        if neighbours.source_files.contains(&absolute)
-            || neighbours.connection_folders.iter().any(|folder| absolute.starts_with(folder))
-        {
-            return false;
-        }
         let is_explained = is_claimed
+            || neighbours.source_files.contains(&absolute)
+            || neighbours.connection_folders.iter().any(|folder| absolute.starts_with(folder))
             || self.context.cache.has_read_since(&absolute, self.evidence.began)
             || names(&neighbours.code, path);
         // Two steps may read one file at once, so an explanation does not clear a step that could have done so unseen.
@@ -104,7 +101,8 @@ impl<'a, 'r> Attribution<'a, 'r> {
         !is_explained || self.has_children || (has_other_packages && knows_format)
     }
 
-    pub fn has_listed(&self, folder: &str) -> bool {
+    /// `has_read_in_it` tells whether the step read one of the folder's files.
+    pub fn has_listed(&self, folder: &str, has_read_in_it: bool) -> bool {
         let path = Path::new(folder);
         if self.is_below_named_folder(path) {
             return true;
@@ -112,7 +110,8 @@ impl<'a, 'r> Attribution<'a, 'r> {
         let is_explained =
             self.evidence.claimed_by_others.contains(folder) || self.neighbours().lists_folders;
         // Many programs open folders in passing, so here it takes a sign that the step meant this one.
-        let is_meant = if folder == "." { self.code().contains("*.") } else { names(self.code(), path) };
+        let is_named = if folder == "." { self.code().contains("*.") } else { names(self.code(), path) };
+        let is_meant = is_named || has_read_in_it;
         match is_explained {
             true => is_meant && self.has_children,
             false => is_meant || self.has_children,
@@ -193,7 +192,7 @@ fn is_code(file: &str) -> bool {
 /// Whether `code` has the last part of `path` in a text of its own, or as a part of a longer path.
 fn names(code: &str, path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
-    let is_edge = |character: char| "\"'/".contains(character);
+    let is_edge = |character: char| "\"'`/".contains(character);
     !name.is_empty()
         && code
             .match_indices(&*name)

@@ -29,6 +29,8 @@ pub(crate) enum Use {
     Env,
     /// It starts another program.
     Child,
+    /// It reads the clock, or asks a server, while a file is imported.
+    Volatile,
     /// It has loaded code from the file that it cannot load again.
     Keep,
 }
@@ -53,6 +55,7 @@ impl Entry {
             "pass" => Use::Pass,
             "env" => Use::Env,
             "child" => Use::Child,
+            "volatile" => Use::Volatile,
             "keep" => Use::Keep,
             _ => return None,
         };
@@ -61,7 +64,7 @@ impl Entry {
     }
 
     pub fn is_about_path(&self) -> bool {
-        !matches!(self.kind, Use::Env | Use::Child | Use::Keep)
+        !matches!(self.kind, Use::Env | Use::Child | Use::Volatile | Use::Keep)
     }
 
     /// Whether the file or folder has changed, come or gone since the worker turned to it.

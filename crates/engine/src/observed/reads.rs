@@ -40,8 +40,13 @@ impl Evidence {
         self.began
     }
 
-    pub fn started_programs(&self) -> bool {
+    pub(super) fn started_programs(&self) -> bool {
         self.entries.iter().any(|entry| entry.kind == Use::Child)
+    }
+
+    /// Whether its facts are all that it depends on. That is not so if it asked a program, a server or the clock.
+    pub fn is_repeatable(&self) -> bool {
+        !self.entries.iter().any(|entry| matches!(entry.kind, Use::Child | Use::Volatile))
     }
 
     /// Whether a file has changed since the worker turned to it.
@@ -59,26 +64,7 @@ impl Evidence {
     pub fn facts(&self, context: &Context, reader: &Reader, reach: Reach) -> Result<Vec<(Fact, String)>> {
         let scope = Scope::new(context.workspace);
         let mut outcomes = self.journaled(&scope.root);
-        let journaled: HashSet<&str> = self
-            .entries
-            .iter()
-            .filter(|entry| entry.kind != Use::Name)
-            .map(|entry| &*entry.subject)
-            .collect();
-        let attribution = Attribution::new(context, self, reader);
-        for (path, activity) in self.opened.paths.iter().filter(|(path, _)| !journaled.contains(&***path)) {
-            let outcome = activity.outcome();
-            if matches!(outcome, Outcome::Own) {
-                continue;
-            }
-            if activity.is_folder && attribution.has_listed(path) {
-                let outcome =
-                    if self.has_foreign_arrival(path, &scope.root) { Outcome::Edited } else { outcome };
-                outcomes.insert(Fact::Listing(path.clone()), outcome);
-            } else if !activity.is_folder && attribution.has_read(path) {
-                outcomes.entry(Fact::File(path.clone())).or_insert(outcome);
-            }
-        }
+        self.add_unjournaled(&mut outcomes, &Attribution::new(context, self, reader), &scope.root);
         if self.opened.is_incomplete {
             outcomes.insert(Fact::Listing(".".to_owned()), Outcome::Edited);
         }
@@ -103,7 +89,55 @@ impl Evidence {
                 facts.push((fact, value));
             }
         }
+        // Hashing takes time, and a digest that was taken after an edit is not of what the request read.
+        let later = self.journaled(&scope.root);
+        for (fact, value) in &mut facts {
+            if matches!(later.get(fact), Some(Outcome::Edited)) {
+                *value = EDITED.to_owned();
+            }
+        }
         Ok(facts)
+    }
+
+    /// Adds the files and folders that only the kernel saw the request open.
+    fn add_unjournaled(
+        &self,
+        outcomes: &mut BTreeMap<Fact, Outcome>,
+        attribution: &Attribution,
+        root: &Path,
+    ) {
+        let journaled: HashSet<&str> = self
+            .entries
+            .iter()
+            .filter(|entry| entry.kind != Use::Name)
+            .map(|entry| &*entry.subject)
+            .collect();
+        let (folders, files): (Vec<_>, Vec<_>) = self
+            .opened
+            .paths
+            .iter()
+            .filter(|(path, activity)| {
+                !journaled.contains(&***path) && !matches!(activity.outcome(), Outcome::Own)
+            })
+            .partition(|(_, activity)| activity.is_folder);
+        for (path, activity) in files {
+            if attribution.has_read(path) {
+                outcomes.entry(Fact::File(path.clone())).or_insert(activity.outcome());
+            }
+        }
+        let mut read_in = HashSet::new();
+        for fact in outcomes.keys() {
+            if let Fact::File(path) = fact {
+                read_in.insert(folder_of(path).to_owned());
+            }
+        }
+        for (path, activity) in folders {
+            if attribution.has_listed(path, read_in.contains(path)) {
+                let outcome =
+                    if self.has_foreign_arrival(path, root) { Outcome::Edited } else { activity.outcome() };
+                outcomes.insert(Fact::Listing(path.clone()), outcome);
+            }
+        }
     }
 
     fn journaled(&self, root: &Path) -> BTreeMap<Fact, Outcome> {
@@ -116,7 +150,7 @@ impl Evidence {
                 Use::Env => Fact::Env(path.to_owned()),
                 Use::List => Fact::Listing(path.to_owned()),
                 Use::Read | Use::Update | Use::Name => Fact::File(path.to_owned()),
-                Use::Write | Use::Pass | Use::Child | Use::Keep => continue,
+                Use::Write | Use::Pass | Use::Child | Use::Volatile | Use::Keep => continue,
             };
             if outcomes.contains_key(&fact) {
                 continue;
@@ -142,7 +176,7 @@ impl Evidence {
         let folder = &listing.subject;
         let may_have_written = |entry: &Entry| {
             matches!(entry.kind, Use::Write | Use::Update | Use::Name)
-                && (entry.subject == *folder || is_directly_in(&entry.subject, folder))
+                && (entry.subject == *folder || folder_of(&entry.subject) == folder)
         };
         if !listing.has_changed(root)
             || (self.entries.iter().any(may_have_written) && !self.has_foreign_arrival(folder, root))
@@ -156,8 +190,7 @@ impl Evidence {
     /// Whether something that the worker did not name was written in `folder` meanwhile, and is still there.
     fn has_foreign_arrival(&self, folder: &str, root: &Path) -> bool {
         let changed = self.opened.paths.iter().filter(|(_, activity)| activity.is_changed);
-        let mut arrivals =
-            changed.map(|(path, _)| path).filter(|path| is_directly_in(path, folder)).peekable();
+        let mut arrivals = changed.map(|(path, _)| path).filter(|path| folder_of(path) == folder).peekable();
         if arrivals.peek().is_none() {
             return false;
         }
@@ -184,6 +217,6 @@ impl Activity {
     }
 }
 
-fn is_directly_in(path: &str, folder: &str) -> bool {
-    path.rsplit_once('/').map_or(".", |(parent, _)| parent) == folder
+fn folder_of(path: &str) -> &str {
+    path.rsplit_once('/').map_or(".", |(parent, _)| parent)
 }

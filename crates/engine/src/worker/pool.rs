@@ -110,7 +110,7 @@ fn environment(context: &Context, runtime: Runtime) -> Result<String> {
 }
 
 /// Masks first, since a secret that the cut splits would no longer be recognised.
-fn shortened(error: &Error) -> Result<Error> {
+fn shortened(error: &Error) -> Error {
     let shorten = |text: &str| {
         let text = mask::text(text);
         text[..text.floor_char_boundary(MAX_MESSAGE)].to_owned()
@@ -122,7 +122,7 @@ fn shortened(error: &Error) -> Result<Error> {
     if let Some(detail) = diagnostic.detail.as_mut().filter(|detail| detail.len() > 4 * MAX_MESSAGE) {
         *detail = mask::text(detail).lines().take(100).map(shorten).collect::<Vec<_>>().join("\n");
     }
-    Ok(serde_json::from_value(serde_json::to_value(diagnostic)?)?)
+    diagnostic.into()
 }
 
 impl Worker<'_> {
@@ -164,7 +164,7 @@ impl Worker<'_> {
         let warm = self.warm.as_mut().ok_or_else(|| Error::internal("a worker was used after its end"))?;
         let mut reply = serde_json::from_slice(&warm.process.exchange(&line, limit, print)?)?;
         if let Reply::Failed(error) = &mut reply {
-            *error = shortened(error)?;
+            *error = shortened(error);
         }
         // A worker whose JVM has died says so, and is of no more use.
         self.is_busy = matches!(reply, Reply::Need { .. } | Reply::Ask(_) | Reply::Broken(_));
