@@ -1,8 +1,17 @@
 """A step that appends takes each row of an `@NEW` input once, or stops."""
 
+import re
+
 import pytest
 
 APPEND = '--| write = "append"\n--| inputs = {{ t = "{}@NEW" }}\nselect id from t'
+NOTES = """
+import pyarrow as pa
+
+@tm.transform(inputs={"notes": "raw.notes@NEW"}, write="append")
+def log(notes: tm.Files):
+    return pa.table({"id": pa.array([int(notes.open(name).read()) for name in notes.ls()], "int64")})
+"""
 
 
 def ids(project, table="m.log"):
@@ -108,16 +117,7 @@ def test_a_function_that_asks_gets_the_whole_table(project, name, code):
 
 
 def test_a_reader_of_files_passes_over_archived_ones_and_stops_at_an_edit(project):
-    project.python(
-        "tables/m/log.py",
-        """
-        import pyarrow as pa
-
-        @tm.transform(inputs={"notes": "raw.notes@NEW"}, write="append")
-        def log(notes: tm.Files):
-            return pa.table({"id": pa.array([int(notes.open(name).read()) for name in notes.ls()], "int64")})
-        """,
-    )
+    project.python("tables/m/log.py", NOTES)
     first, second = project.write("tables/raw/notes/a.txt", "1"), project.write("tables/raw/notes/b.txt", "2")
     project.run()
     first.unlink()
@@ -198,3 +198,126 @@ def test_a_function_that_reads_itself_keeps_its_rows_when_it_returns_nothing(pro
     project.write("tables/raw/t/3.csv", "id,v\n4,4\n")
     project.run()
     assert ids(project, "m.own") == [1, 2, 3]
+
+
+def test_rows_that_came_and_went_unread_stop_the_step(project, drops):
+    passing = project.write("tables/raw/t/3.csv", "id,v\n4,4\n")
+    project.run("raw")
+    passing.unlink()
+    assert project.error() == "`raw.t` has lost rows that `m.log` has not read"
+    project.write("tables/raw/t/4.csv", "id,v\n5,5\n")
+    assert "has lost rows" in project.error()
+    project.run("m.log", "--on-rewrite", "skip")
+    assert ids(project) == [1, 2, 3, 5]
+
+
+def test_the_hint_brings_back_rows_that_came_and_went(project, drops):
+    passing = project.write("tables/raw/t/3.csv", "id,v\n4,4\n")
+    project.run("raw")
+    passing.unlink()
+    project.write("tables/raw/t/4.csv", "id,v\n5,5\n")
+    hint = project.json("run", "--keep-going", code=1)["steps"][-1]["error"]["hint"]
+    for command in re.findall("`tablemill (.*?)`", hint)[:2]:
+        project.call(*command.split())
+    project.run()
+    assert ids(project) == [1, 2, 3, 4, 5]
+
+
+def test_files_that_came_and_went_unread_stop_their_reader(project):
+    project.python("tables/m/log.py", NOTES)
+    project.write("tables/raw/notes/a.txt", "1")
+    project.run()
+    passing = project.write("tables/raw/notes/b.txt", "2")
+    project.run("raw")
+    passing.unlink()
+    project.write("tables/raw/notes/c.txt", "3")
+    assert "has lost files" in project.error()
+    project.run("m.log", "--on-rewrite", "skip")
+    assert ids(project) == [1, 3]
+
+
+def test_a_whole_batch_from_a_branch_does_not_settle_a_rewrite(project):
+    code = """
+        @tm.transform(inputs={"t": "raw.t@NEW"}, write="append")
+        def log(t):
+            return t
+    """
+    project.python("tables/m/log.py", code)
+    project.write("tables/raw/t.csv", "id\n1\n2\n")
+    project.run()
+    project.write("tables/raw/t.csv", "id\n1\n3\n")
+    project.run("m.log", "--on-rewrite", "replace", "--branch", "dev")
+    assert "was rewritten" in project.error()
+
+
+def test_an_input_that_is_taken_out_and_put_back_is_not_appended_again(project, drops):
+    project.write("tables/raw/u.csv", "id\n7\n")
+    both = APPEND.format('raw.t@NEW", u = "raw.u') + " union all from u"
+    for query in (both, APPEND.format("raw.t")):
+        project.write("tables/m/log.sql", query)
+        project.run()
+    project.write("tables/m/log.sql", both)
+    assert "cannot tell which" in project.error()
+    project.run("m.log", "--on-rewrite", "skip")
+    assert ids(project) == [1, 2, 3, 7]
+
+
+@pytest.mark.parametrize(("choice", "expected"), [("replace", [1]), ("append", [1, 1, 2]), ("skip", [1, 2])])
+def test_an_edit_that_names_another_table_does_not_append_by_itself(project, choice, expected):
+    project.write("tables/raw/t.csv", "id\n1\n2\n")
+    project.write("tables/raw/wanted.csv", "id\n1\n")
+    project.write("tables/m/log.sql", '--| write = "append"\nfrom raw.t')
+    project.run()
+    project.write("tables/m/log.sql", '--| write = "append"\nfrom raw.t join raw.wanted using (id)')
+    assert "it would fail" in project.json("plan")["steps"][-1]["notes"][-1]
+    assert "may add the same rows again" in project.error()
+    project.run("m.log", "--on-rewrite", choice)
+    assert project.json("run")["commit"] is None
+    assert ids(project) == expected
+
+
+def test_another_output_does_not_append_to_the_first_again(project):
+    code = """
+        @tm.transform(inputs={{"t": "raw.t"}}, outputs={}, write="append")
+        def log(t):
+            return {}
+    """
+    project.write("tables/raw/t.csv", "id\n1\n")
+    project.python("tables/m/log.py", code.format(["log"], "t"))
+    project.run()
+    project.python("tables/m/log.py", code.format(["log", "copy"], "t, t"))
+    assert "may add the same rows again" in project.error()
+    project.run("m.log", "--on-rewrite", "skip")
+    assert ids(project) == ids(project, "m.copy") == [1]
+
+
+def test_running_totals_by_key_never_count_a_row_twice(project, drops):
+    project.write(
+        "tables/m/log.sql",
+        '--| write = "upsert"\n--| key = "id"\n--| inputs = { t = "raw.t@NEW" }\n'
+        "select id, sum(v)::int as v from (select id, v from t union all from m.log) group by id",
+    )
+    project.run("m.log", "--full-refresh")
+    (drops / "1.csv").unlink()
+    project.write("tables/raw/t/3.csv", "id,v\n1,10\n")
+    project.run()
+    assert project.rows("from m.log order by id") == [(1, 11), (2, 2), (3, 3)]
+    project.write("tables/raw/t/3.csv", "id,v\n1,20\n")
+    assert "was rewritten" in project.error()
+
+
+def test_a_step_must_declare_that_it_reads_its_own_table(project):
+    code = """
+        import pyarrow as pa
+
+        @tm.transform(inputs={"t": "raw.t"})
+        def log(t: pa.Table, ctx: tm.Context):
+            try:
+                own = ctx.read("m.log", as_="arrow")
+            except Exception:
+                own = None
+            return t if own is None else pa.concat_tables([own, t])
+    """
+    project.write("tables/raw/t.csv", "id\n1\n")
+    project.python("tables/m/log.py", code)
+    assert "reads its own table" in project.error()

@@ -79,6 +79,21 @@ def test_the_order_of_a_frame_counts_only_with_new_code_or_inputs(project):
     assert project.rows("from m.t") == [(2,), (1,)]
 
 
+def test_the_order_of_a_frame_follows_a_file_that_it_reads(project):
+    code = """
+        import polars as pl
+
+        @tm.transform()
+        def t():
+            return pl.read_csv("config/steps.csv")
+    """
+    project.python("tables/m/t.py", code)
+    for first, second in [(1, 2), (2, 1)]:
+        project.write("config/steps.csv", f"n\n{first}\n{second}\n")
+        project.run()
+        assert project.rows("from m.t") == [(first,), (second,)]
+
+
 def test_large_tables_are_compared_in_order(project):
     numbers = list(range(300_000))
     project.parquet("tables/raw/t.parquet", pa.table({"n": numbers}), row_group_size=50_000)

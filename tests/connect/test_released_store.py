@@ -87,3 +87,14 @@ def test_it_opens_whole_and_goes_on(tmp_path):
     assert delivered_ids(project) == [1, 2, 3, 4]
     assert {statuses[table] for table in ("raw.events", "raw.live", "m.totals")} == {"incremental"}
     assert project.rows("from m.draft", "--branch", "dev") == [(60,)]
+
+
+def test_its_first_batches_are_not_replaced_by_an_edit(tmp_path):
+    project = unpacked(tmp_path)
+    project.call("restore", "m.snapshots@HEAD~1")
+    project.write("tables/m/snapshots.sql", "select count(*) as accounts from raw.accounts")
+    assert "would now replace them" in project.error("m.snapshots")
+    assert project.rows("from m.snapshots") == [(2,)]
+    # An edit that leaves the options alone cannot have changed the strategy.
+    project.write("tables/m/totals.sql", "select count(*) as n from raw.events")
+    project.run("m.totals", "--no-deliver")

@@ -55,18 +55,12 @@ impl Context<'_> {
 
         facts.extend(revision::of(step).map(|revision| (Fact::Revision, revision)));
 
-        let named = step.inputs.iter().filter(|input| input.alias.is_some());
-        let bindings: Vec<_> = named.map(Input::encode).collect();
-        let (files, reading) = match &step.body {
-            Body::Source(source) => {
-                (source.files_used().collect(), Some((source.options.encode(), source.keeps_files())))
-            }
-            Body::Load(load) => {
-                (load.files.iter().map(|(file, _)| file).collect(), Some((load.options.encode(), false)))
-            }
-            _ => (Vec::new(), None),
+        let files: Option<Vec<_>> = match &step.body {
+            Body::Source(source) => Some(source.files_used().collect()),
+            Body::Load(load) => Some(load.files.iter().map(|(file, _)| file).collect()),
+            _ => None,
         };
-        if reading.is_some() {
+        if let Some(files) = files {
             let digests =
                 files.iter().map(|file| Ok((&file.name, self.cache.digest(&file.path, self.limit())?)));
             facts.insert(Fact::Data, digest::of_value(&digests.collect::<Result<Vec<_>>>()?));
@@ -75,17 +69,7 @@ impl Context<'_> {
             facts.insert(Fact::Data, external::fingerprint(self, source)?);
             facts.insert(Fact::Code, source.fingerprint());
         }
-        // Spark's other settings change how fast a result comes, and not what it is.
-        let on_spark = step.runtime().is_some_and(Runtime::is_shared);
-        let spark: Vec<_> = self
-            .workspace
-            .config
-            .spark
-            .conf
-            .iter()
-            .filter(|(key, _)| on_spark && key.starts_with("spark.sql."))
-            .collect();
-        facts.insert(Fact::Options, digest::of_value(&(step.outputs.encode(), bindings, reading, spark)));
+        facts.insert(Fact::Options, self.options_digest(step));
 
         for input in &step.inputs {
             let fact = match input.at {
@@ -109,6 +93,22 @@ impl Context<'_> {
             );
         }
         Ok(facts)
+    }
+
+    /// The value of [`Fact::Options`].
+    pub fn options_digest(&self, step: &Step) -> String {
+        let named = step.inputs.iter().filter(|input| input.alias.is_some());
+        let bindings: Vec<_> = named.map(Input::encode).collect();
+        let reading = match &step.body {
+            Body::Source(source) => Some((source.options.encode(), source.keeps_files())),
+            Body::Load(load) => Some((load.options.encode(), false)),
+            _ => None,
+        };
+        // Spark's other settings change how fast a result comes, and not what it is.
+        let on_spark = step.runtime().is_some_and(Runtime::is_shared);
+        let settings = self.workspace.config.spark.conf.iter();
+        let spark: Vec<_> = settings.filter(|(key, _)| on_spark && key.starts_with("spark.sql.")).collect();
+        digest::of_value(&(step.outputs.encode(), bindings, reading, spark))
     }
 }
 

@@ -31,6 +31,8 @@ pub(crate) struct Bound {
     seen_blobs: Vec<Blob>,
     /// For `@NEW` of a step that appends: whether the whole table holds rows that it may have read before.
     pub is_rewritten: bool,
+    /// For the same: a version with rows or files that came and went since the step last ran.
+    pub missed: Option<VersionId>,
     portion: Portion,
 }
 
@@ -74,6 +76,7 @@ impl Bound {
             added: None,
             seen_blobs: Vec::new(),
             is_rewritten: false,
+            missed: None,
             portion: Portion::Unread,
         };
         if let Some(previous) = previous.filter(|_| input.at == At::New && !own) {
@@ -88,11 +91,17 @@ impl Bound {
         let appends = step.appends_new_rows();
         let mark = previous.version_read(&self.input.table);
         let Some(read) = mark.map(|mark| context.store.version_record(mark)).transpose()?.flatten() else {
-            // A table that takes another's place, as after a rename, may hold the same rows.
-            self.is_rewritten = appends && mark.is_none() && previous.has_input_beside(step);
+            // A table that takes another's place, as after a rename, may hold the same rows. So may one that is back.
+            self.is_rewritten = appends
+                && mark.is_none()
+                && (previous.has_input_beside(step)
+                    || context.store.has_ever_read(step.name(), &self.input.table)?);
             return Ok(());
         };
         let position = context.position(&read.id, &now.id)?;
+        if appends && position.is_some() {
+            self.missed = context.missed_version(&read.id, &now.id)?;
+        }
         let mut seen = match position {
             Some(Position::After { rows, some_removed }) if appends || !some_removed => Some(rows),
             _ => None,

@@ -11,10 +11,37 @@ use tablemill_model::{Blob, Column, Kind, Limit, Part, Result, Schema, Shape, Ve
 
 use crate::context::Context;
 
+/// How one version came from another.
+struct Link {
+    parent: VersionId,
+    parent_rows: u64,
+    child: VersionId,
+    /// `None` for an append.
+    relation: Option<Relation>,
+}
+
+/// The way from the version that a step has read to a later one.
+struct Trail {
+    rows_read: u64,
+    links: Vec<Link>,
+}
+
+impl Trail {
+    fn start(&self) -> Position {
+        Position::After { rows: self.rows_read, some_removed: false }
+    }
+}
+
+impl Link {
+    fn carry(&self, position: Position) -> Position {
+        self.relation.as_ref().map_or(position, |relation| position.across(relation, self.parent_rows))
+    }
+}
+
 impl Context<'_> {
-    /// Where a reader of all of version `read` stands in version `now`; `None` if one did not come from the other.
-    pub fn position(&self, read: &str, now: &str) -> Result<Option<Position>> {
-        // Backwards from `now`. Each version found has the child that led to it; no relation is an append.
+    /// `None` if version `now` did not come from version `read`.
+    fn trail(&self, read: &str, now: &str) -> Result<Option<Trail>> {
+        // Backwards from `now`. Each version found has the child that led to it.
         let mut children: HashMap<VersionId, (VersionId, Option<Relation>)> = HashMap::new();
         let (mut sizes, mut pending) = (HashMap::new(), VecDeque::from([now.to_owned()]));
         while !sizes.contains_key(read) {
@@ -30,14 +57,47 @@ impl Context<'_> {
             }
             sizes.insert(id, origins.rows);
         }
-        let (mut at, mut position) = (read, Position::After { rows: sizes[read], some_removed: false });
-        while let Some((child, relation)) = children.get(at) {
-            if let Some(relation) = relation {
-                position = position.across(relation, sizes[at]);
-            }
-            at = child;
+        let (mut parent, mut links) = (read.to_owned(), Vec::new());
+        while let Some((child, relation)) = children.remove(&parent) {
+            links.push(Link { parent_rows: sizes[&parent], parent, child: child.clone(), relation });
+            parent = child;
         }
-        Ok(Some(position))
+        Ok(Some(Trail { rows_read: sizes[read], links }))
+    }
+
+    /// Where a reader of all of version `read` stands in version `now`; `None` if one did not come from the other.
+    pub fn position(&self, read: &str, now: &str) -> Result<Option<Position>> {
+        let end = |trail: Trail| trail.links.iter().fold(trail.start(), |at, link| link.carry(at));
+        Ok(self.trail(read, now)?.map(end))
+    }
+
+    /// The first version between `read` and `now` with rows or files that `read` lacks and the next version lost.
+    pub fn missed_version(&self, read: &str, now: &str) -> Result<Option<VersionId>> {
+        let Some(trail) = self.trail(read, now)?.filter(|trail| trail.links.len() > 1) else {
+            return Ok(None);
+        };
+        let files = |id: &str| -> Result<HashSet<String>> {
+            let version = self.store.version_record(id)?.filter(|version| version.shape == Shape::Files);
+            Ok(version
+                .into_iter()
+                .flat_map(|version| version.contents.blobs)
+                .map(|blob| blob.digest)
+                .collect())
+        };
+        let (files_read, mut position) = (files(read)?, trail.start());
+        for link in trail.links {
+            if let (Position::After { rows, .. }, Some(Relation::SameFiles { removed })) =
+                (position, &link.relation)
+            {
+                let loses_files = link.parent_rows == 0
+                    && !(&files(&link.parent)? - &files(&link.child)?).is_subset(&files_read);
+                if loses_files || removed.iter().any(|range| range.end > rows) {
+                    return Ok(Some(link.parent));
+                }
+            }
+            position = link.carry(position);
+        }
+        Ok(None)
     }
 
     /// Whether version `now` has just the rows and files of `read`, though it was built again.

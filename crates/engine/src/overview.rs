@@ -90,8 +90,7 @@ impl Workspace {
                 warnings: entry.map_or(0, |entry| entry.build.warnings.len()),
                 shape: shape.transpose()?,
                 accumulates: step.accumulates(),
-                appends_new_rows: step.appends_new_rows()
-                    && step.inputs.iter().any(|input| input.at == tablemill_model::At::New),
+                appends_new_rows: step.appends_new_rows() && step.followed().next().is_some(),
                 collection: step.name().collection().map(str::to_owned),
                 origin: step.origin.clone(),
                 needs: planned.map_or_else(declared, |planned| planned.inputs.clone()),

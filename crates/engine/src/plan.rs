@@ -3,13 +3,14 @@
 use std::collections::BTreeSet;
 
 use serde::Serialize;
-use tablemill_model::{At, Body, Error, Fact, Graph, Location, Reason, Result, Step, TableName, Verdict};
+use tablemill_model::{Body, Error, Fact, Graph, Location, Reason, Result, Step, TableName, Verdict};
 use tablemill_store::Snapshot;
 
 use crate::context::Context;
 use crate::facts::{Versions, published_build};
 use crate::incremental::forecast::{Extent, Forecast};
 use crate::run::{refreshed, select};
+use crate::staleness::refuse_repeat;
 use crate::{RunOptions, Workspace};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -200,7 +201,9 @@ fn risks(
 ) -> Vec<String> {
     let mut notes = rereads(step, reasons);
     if !(is_named && reasons.contains(&Reason::FullRefresh))
-        && let Err(error) = context.protect_accumulated_rows(step, reasons, published)
+        && let Err(error) = context
+            .protect_accumulated_rows(step, reasons, published)
+            .and_then(|()| refuse_repeat(step, reasons, published))
     {
         notes.push(format!(
             "it would fail: {}; {}",
@@ -223,7 +226,7 @@ fn rereads(step: &Step, reasons: &[Reason]) -> Vec<String> {
     let starts_empty =
         reasons.iter().any(|reason| matches!(reason, Reason::NeverBuilt | Reason::FullRefresh));
     let appends = step.appends();
-    let reads_new = step.inputs.iter().any(|input| input.at == At::New);
+    let reads_new = step.followed().next().is_some();
     let whole = step
         .inputs
         .iter()

@@ -1,7 +1,7 @@
 //! What a step needs: nothing, its checks, or a run. `run`, `plan` and `serve` all ask here.
 
 use tablemill_model::recipe::judge;
-use tablemill_model::{Error, Fact, Facts, Reason, Recipe, Result, Step, TableName, Verdict};
+use tablemill_model::{Body, Error, Fact, Facts, Reason, Recipe, Result, Step, TableName, Verdict};
 use tablemill_store::{Entry, Snapshot};
 
 use crate::checks;
@@ -26,6 +26,7 @@ impl Context<'_> {
                 && let Some(read) = recipe.and_then(|recipe| recipe.version_read(table))
                 && read != now
                 && self.is_rebuild_of(read, &now)?
+                && !self.has_missed_rows(step, table, read, &now)?
             {
                 rebuilt.push(Reason::SameRows(table.clone()));
                 return Ok(read.to_owned());
@@ -48,6 +49,12 @@ impl Context<'_> {
             reasons.push(Reason::ClockCheck);
         }
         Ok(if reasons.is_empty() { Verdict::Fresh } else { Verdict::Recheck(reasons) })
+    }
+
+    fn has_missed_rows(&self, step: &Step, input: &TableName, read: &str, now: &str) -> Result<bool> {
+        Ok(step.appends_new_rows()
+            && step.followed().any(|table| table == input)
+            && self.missed_version(read, now)?.is_some())
     }
 
     /// The first of the step's tables that has a lost or damaged file, and what is wrong with it.
@@ -86,28 +93,58 @@ impl Context<'_> {
         }
         for table in step.tables() {
             if let Some(entry) = published.entries.get(table)
-                && self.has_accumulated(entry)?
+                && self.has_accumulated(step, entry)?
             {
+                let has = if entry.build.recipe.accumulates.is_some() { "has" } else { "may have" };
                 return Err(Error::step(format!(
-                    "`{table}` has accumulated rows over several runs, and its step would now replace them"
+                    "`{table}` {has} accumulated rows, and its step would now replace them"
                 ))
                 .hint(format!(
-                    "put back the `write` option that it had, or give the rows up with `tablemill run {table} --full-refresh`"
+                    "put back the options that it had, or give the rows up with `tablemill run {table} --full-refresh`"
                 )));
             }
         }
         Ok(())
     }
 
-    fn has_accumulated(&self, entry: &Entry) -> Result<bool> {
+    fn has_accumulated(&self, step: &Step, entry: &Entry) -> Result<bool> {
         let recipe = &entry.build.recipe;
         let accumulates = match recipe.accumulates {
             Some(accumulates) => accumulates,
             // A script saved it.
             None if *recipe == Recipe::default() => true,
-            // Store format 2 kept only a digest of the strategy.
-            None => self.store.is_write_result(&entry.version)?,
+            // Of sources, only those with a cursor and loads accumulate, and they go through a strategy.
+            None if recipe.declared.contains_key(&Fact::Data) => {
+                self.store.is_write_result(&entry.version)?
+            }
+            // Store format 2 kept only a digest of the strategy, together with the other options.
+            None => recipe.declared.get(&Fact::Options) != Some(&self.options_digest(step)),
         };
         Ok(accumulates && (entry.rows > 0 || !self.store.version(&entry.version)?.blobs.is_empty()))
     }
+}
+
+/// Fails if a step that appends from whole tables would run only because it now names other tables.
+/// The edit may bring new rows, or the same ones again.
+pub(crate) fn refuse_repeat(step: &Step, reasons: &[Reason], published: &Snapshot) -> Result<()> {
+    let has_rows = |table| published.entries.get(table).is_some_and(|entry| entry.bytes > 0);
+    let may_repeat = matches!(step.body, Body::Query(_) | Body::Function(_))
+        && step.appends_new_rows()
+        && step.always.is_none()
+        && step.followed().next().is_none()
+        && step.tables().any(has_rows)
+        && reasons.iter().all(Reason::may_be_an_edit);
+    if !may_repeat {
+        return Ok(());
+    }
+    let table = step.name();
+    Err(Error::step(format!(
+        "`{table}` reads or writes other tables than before, and may add the same rows again"
+    ))
+    .detail(format!(
+        "replace  starts `{table}` afresh\n\
+             append   adds what the step gives now\n\
+             skip     adds nothing until an input changes"
+    ))
+    .hint(format!("choose once: `tablemill run {table} --on-rewrite replace`, `append` or `skip`")))
 }

@@ -25,7 +25,7 @@ pub enum Fact {
     Code,
     /// The step's outputs, write strategy, input bindings or reading options.
     Options,
-    /// That of the step's continuity.
+    /// The version that a step with a continuity gives itself. A new one starts its table over.
     Generation,
     /// A project file that the code imports.
     Module(String),
@@ -145,6 +145,13 @@ impl Recipe {
         }
     }
 
+    /// Whether the result was made from the same code and inputs as these facts describe.
+    pub fn is_made_from(&self, declared: &Facts, observed: &[(Fact, String)]) -> bool {
+        let counts = |(fact, _): &(&Fact, &String)| !fact.is_about_checks();
+        self.declared.iter().filter(counts).eq(declared.iter().filter(counts))
+            && self.observed.iter().collect::<BTreeSet<_>>() == observed.iter().collect()
+    }
+
     /// The version of `table` that the result was made from.
     pub fn version_read(&self, table: &TableName) -> Option<&str> {
         let fact = Fact::Input(table.clone());
@@ -193,11 +200,21 @@ impl Reason {
     /// Whether the step would be given something that it has not seen, as opposed to new code.
     pub fn brings_new_data(&self) -> bool {
         match self {
-            Reason::Changed { fact: Fact::Var(_), from, to } => from.is_some() && to.is_some(),
+            Reason::Changed { fact: Fact::Var(_) | Fact::Vars, from, to } => from.is_some() && to.is_some(),
             Reason::Changed { fact: Fact::Input(_) | Fact::History(..), to, .. } => to.is_some(),
-            Reason::Changed { fact, .. } => matches!(fact, Fact::Data | Fact::Vars),
+            Reason::Changed { fact, .. } => *fact == Fact::Data,
             Reason::ClockCheck | Reason::SameRows(_) => false,
             _ => true,
+        }
+    }
+
+    /// Whether an edit to the step can be all that is behind it, as when its code names another table.
+    pub fn may_be_an_edit(&self) -> bool {
+        match self {
+            Reason::NeverBuilt | Reason::Changed { from: None, .. } | Reason::Changed { to: None, .. } => {
+                true
+            }
+            _ => !self.brings_new_data(),
         }
     }
 

@@ -31,6 +31,8 @@ pub struct Step {
     /// Whether an input that has never been built counts as a version that does not exist, and not as an error.
     pub tolerates_missing: bool,
     pub continuity: Option<Continuity>,
+    /// Whether its code may ask for its own table as it runs, though that is not among its inputs.
+    pub may_ask_for_itself: bool,
     /// The tables that its checks read and that are built from its own. The graph finds them.
     pub checked_downstream: Vec<TableName>,
 }
@@ -52,6 +54,7 @@ impl Step {
             label: None,
             tolerates_missing: false,
             continuity: None,
+            may_ask_for_itself: false,
             checked_downstream: Vec::new(),
         }
     }
@@ -99,10 +102,15 @@ impl Step {
         self.appends() || (self.reads_itself() && self.continuity.is_none())
     }
 
-    /// Whether it would double rows if an `@NEW` input gave it some again. Writing by key is safe to repeat.
+    /// Whether it would double rows if an `@NEW` input gave it some again. Writing by key is safe to repeat,
+    /// unless the step builds on its own rows, as running totals do.
     pub fn appends_new_rows(&self) -> bool {
-        let replaces = self.outputs.iter().any(|output| output.write.strategy == Strategy::Replace);
-        self.continuity.is_none() && (self.appends() || (replaces && self.reads_itself()))
+        self.continuity.is_none() && self.adds_to_itself()
+    }
+
+    /// The inputs that it reads with `@NEW`.
+    pub fn followed(&self) -> impl Iterator<Item = &TableName> {
+        self.inputs.iter().filter(|input| input.at == At::New).map(|input| &input.table)
     }
 
     /// Whether it may go on from its last result, by the rules of its continuity.

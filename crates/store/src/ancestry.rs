@@ -2,7 +2,7 @@
 
 use rusqlite::params;
 use tablemill_model::ancestry::Ancestry;
-use tablemill_model::{Result, VersionId};
+use tablemill_model::{Fact, Result, TableName, VersionId};
 
 use crate::Store;
 use crate::catalog::{Json, Queries};
@@ -33,6 +33,15 @@ impl Store {
                 Ok(Origins { rows: row.get::<_, i64>(0)? as u64, extends: row.get(1)?, others })
             })
         })
+    }
+
+    /// Whether any build of `table` has had `input` among its declared inputs.
+    pub fn has_ever_read(&self, table: &TableName, input: &TableName) -> Result<bool> {
+        let sql =
+            "select 1 from entries e join builds b on b.id = e.build, json_each(b.recipe, '$.declared') fact
+                   where e.name = ? and fact.key = ? collate nocase limit 1";
+        let fact = String::from(Fact::Input(input.clone()));
+        Ok(self.with(|catalog| catalog.value::<i64>(sql, [table.as_str(), &fact]))?.is_some())
     }
 
     /// Whether a write strategy made this version from a batch.

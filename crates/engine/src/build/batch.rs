@@ -25,7 +25,8 @@ impl Builder<'_> {
     pub(super) fn batch(&self, declared: &Facts, job: &Job, bases: &[Option<Version>]) -> Result<Obtained> {
         let (context, step) = (self.run.context, self.step);
         let given: Vec<_> = declared.iter().filter(|(fact, _)| !fact.is_about_checks()).collect();
-        let reads: Vec<_> = job.inputs.iter().map(Bound::identity).collect();
+        // A batch of a whole input, made on purpose, must not stand in for one that would have been refused.
+        let reads: Vec<_> = job.inputs.iter().map(|bound| (bound.identity(), bound.is_rewritten)).collect();
         let continued = job
             .base
             .filter(|_| matches!(step.body, Body::Source(_) | Body::External(_) | Body::Load(_)))
@@ -64,6 +65,7 @@ impl Builder<'_> {
             .map(|plots| context.keep_unless_known(plots, None, &drawn))
             .transpose()?
             .map(|version| version.id);
+        let is_rerun = self.is_rerun(declared, &observed);
         let mut batch =
             Batch { versions: Vec::new(), writes, observed, state, plots, totals, is_maintained, warnings };
         for (position, yielded) in outputs.into_iter().enumerate() {
@@ -75,7 +77,8 @@ impl Builder<'_> {
             let mut others = context.store.head_versions(&step.outputs[position].table)?;
             others.extend(staged.first().and_then(|batch| batch.versions[position].clone()));
             others.retain(|id| bases[position].as_ref().is_none_or(|base| base.id != *id));
-            let fresh = Fresh { contents, extends, ancestry: ancestry.as_ref().filter(|_| position == 0) };
+            let fresh =
+                Fresh { contents, extends, ancestry: ancestry.as_ref().filter(|_| position == 0), is_rerun };
             let (output, base) = (&step.outputs[position], bases[position].as_ref());
             batch.versions.push(Some(self.keep_batch(job, output, fresh, base, &find(others)?)?));
         }

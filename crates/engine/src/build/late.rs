@@ -55,6 +55,17 @@ impl Builder<'_> {
             .filter(|version| version.shape == Shape::Table))
     }
 
+    /// Fails if the step asks for its own table, and nothing told beforehand that running it twice doubles rows.
+    pub fn require_declared(&self, table: &TableName) -> Result<()> {
+        let step = self.step;
+        if !step.produces(table) || step.adds_to_itself() || step.may_ask_for_itself {
+            return Ok(());
+        }
+        Err(Error::step(format!("`{}` reads its own table `{table}` without declaring it", step.name()))
+            .detail("Tablemill protects the rows of such a step, and must know of it before the step runs")
+            .hint(format!("add `{table}` to the step's `inputs`")))
+    }
+
     /// An input that the step names as it runs.
     pub fn late_input(&self, table: &TableName, form: tablemill_model::Form) -> Result<Bound> {
         self.await_table(table)?;

@@ -173,6 +173,7 @@ impl Builder<'_> {
         if !gives_rows_up && !self.run.options.is_preview {
             context.protect_accumulated_rows(step, reasons, self.run.published)?;
         }
+        let skips_batch = self.skips_batch(reasons)?;
         context.emit(Event::Started(step.name()));
         let bases = self.bases()?;
         let mut inputs = self.bind_inputs()?;
@@ -192,11 +193,17 @@ impl Builder<'_> {
             base: prepared[0].as_ref().or(bases[0].as_ref()).filter(|_| !self.is_afresh()),
         };
         let Obtained { mut batch, reused, was_edited } = self.batch(&declared, &job, &bases)?;
+        for (version, base) in batch.versions.iter_mut().zip(&bases) {
+            if skips_batch && base.is_some() {
+                *version = None;
+            }
+        }
         let has_new_data = reasons.iter().any(Reason::brings_new_data);
         if step.continuity.is_some() && !continuity::conclude(&mut batch, &bases, has_new_data) {
             return Ok(self.run.as_published(step));
         }
 
+        let is_rerun = self.is_rerun(&declared, &batch.observed);
         let mut totals = batch.totals;
         write::carry_sightings(self.previous().map(|build| &build.recipe.totals), &mut totals);
         let mut versions = Vec::new();
@@ -210,7 +217,7 @@ impl Builder<'_> {
                     match base {
                         // A batch that was made just now has been compared with the table already.
                         Some(base) if reused || version.id != *id => {
-                            self.succeed(&job, output, write, base, version)?
+                            self.succeed(output, write, base, version, is_rerun)?
                         }
                         _ => version,
                     }

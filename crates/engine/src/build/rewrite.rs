@@ -1,14 +1,32 @@
-//! Keeps a step that appends from taking the rows of a rewritten `@NEW` input a second time.
+//! Stops a step that appends where it could double or miss rows, until `--on-rewrite` says what to do.
 
 use std::sync::atomic::Ordering;
 
 use tablemill_model::ancestry::OnRewrite;
-use tablemill_model::{Error, Result};
+use tablemill_model::{Error, Reason, Result, Shape};
 
 use super::Builder;
 use crate::inputs::Bound;
+use crate::staleness::refuse_repeat;
 
 impl Builder<'_> {
+    fn choice(&self) -> Option<OnRewrite> {
+        match self.run.options.on_rewrite {
+            _ if self.run.options.is_preview => Some(OnRewrite::Append),
+            choice => choice.filter(|_| self.run.named.contains(&self.index)),
+        }
+    }
+
+    /// Whether the batch must be kept from the tables that exist, since they may have its rows already.
+    pub(super) fn skips_batch(&self, reasons: &[Reason]) -> Result<bool> {
+        let Err(error) = refuse_repeat(self.step, reasons, self.run.published) else { return Ok(false) };
+        let choice = self.choice().ok_or(error)?;
+        if choice == OnRewrite::Replace {
+            self.afresh.store(true, Ordering::Relaxed);
+        }
+        Ok(choice == OnRewrite::Skip)
+    }
+
     /// The step's inputs, with what the command says about those that were rewritten.
     pub(super) fn bind_inputs(&self) -> Result<Vec<Bound>> {
         let (context, step) = (self.run.context, self.step);
@@ -16,22 +34,18 @@ impl Builder<'_> {
             let bind = |input| Bound::new(context, step, input, versions, self.previous(), self.is_afresh());
             step.inputs.iter().map(bind).collect::<Result<Vec<_>>>()
         })?;
-        let choice = match self.run.options.on_rewrite {
-            _ if self.run.options.is_preview => Some(OnRewrite::Append),
-            choice if self.run.named.contains(&self.index) => choice,
-            _ => None,
-        };
-        for bound in inputs.iter_mut().filter(|bound| bound.is_rewritten) {
-            match choice {
-                Some(OnRewrite::Replace) => {
+        for bound in inputs.iter_mut().filter(|bound| bound.is_rewritten || bound.missed.is_some()) {
+            match (self.choice(), &bound.missed) {
+                (Some(OnRewrite::Replace), _) => {
                     self.afresh.store(true, Ordering::Relaxed);
                     return self.bind_inputs();
                 }
-                Some(OnRewrite::Skip) => bound.skip(),
-                Some(OnRewrite::Append) => {}
+                (Some(OnRewrite::Skip), _) if bound.is_rewritten => bound.skip(),
+                (Some(_), _) => {}
+                (None, Some(version)) => return Err(self.missed(bound, version)?),
                 // A function may still ask `ctx.is_whole`, and deal with it.
-                None if step.runtime().is_some() && step.language() != "sql" => continue,
-                None => return Err(self.rewritten(bound)),
+                (None, None) if step.runtime().is_some() && step.language() != "sql" => continue,
+                (None, None) => return Err(self.rewritten(bound)),
             }
             bound.is_rewritten = false;
         }
@@ -49,7 +63,10 @@ impl Builder<'_> {
 
     fn rewritten(&self, bound: &Bound) -> Error {
         let (table, input) = (self.step.name(), &bound.input.table);
-        Error::step(format!("`{input}` was rewritten, so `{table}` cannot tell which of its rows are new"))
+        let is_followed = self.previous().is_some_and(|build| build.recipe.version_read(input).is_some());
+        let cause =
+            if is_followed { "was rewritten" } else { "was rewritten, renamed or left out for a time" };
+        Error::step(format!("`{input}` {cause}, so `{table}` cannot tell which of its rows are new"))
             .detail(format!(
                 "replace  starts `{table}` afresh from all of `{input}`\n\
                  append   adds all of `{input}` to it, which may double rows\n\
@@ -57,5 +74,27 @@ impl Builder<'_> {
             ))
             .hint(format!("choose once: `tablemill run {table} --on-rewrite replace`, `append` or `skip`"))
             .at(&bound.input.location)
+    }
+
+    /// `version` is the last one of the input that had what the step has missed.
+    fn missed(&self, bound: &Bound, version: &str) -> Result<Error> {
+        let (store, table, input) = (&self.run.context.store, self.step.name(), &bound.input.table);
+        let history = match self.run.published.entries.get(input) {
+            Some(entry) => store.history(entry, u32::MAX)?,
+            None => Vec::new(),
+        };
+        let mut hint = format!("to go on without them, `tablemill run {table} --on-rewrite skip`");
+        if let Some(kept) = history.iter().find(|past| past.version == version && past.rows.is_some()) {
+            hint = format!(
+                "to add them, `tablemill restore {input}@{}` and then `tablemill run {table} --only`; {hint}",
+                kept.commit
+            );
+        }
+        let is_files = bound.version.as_ref().is_some_and(|now| now.shape == Shape::Files);
+        let what = if is_files { "files" } else { "rows" };
+        Ok(Error::step(format!("`{input}` has lost {what} that `{table}` has not read"))
+            .detail("a file was added and removed again since the step last ran")
+            .hint(hint)
+            .at(&bound.input.location))
     }
 }

@@ -3,7 +3,9 @@
 use tablemill_model::ancestry::{Ancestry, Relation};
 use tablemill_model::external::{Address, Layout};
 use tablemill_model::ordering::RowOrder;
-use tablemill_model::{Body, Contents, Fact, Output, Reason, Result, Strategy, Version, VersionId, Write};
+use tablemill_model::{
+    Body, Contents, Fact, Facts, Output, Reason, Result, Strategy, Version, VersionId, Write,
+};
 
 use super::Builder;
 use crate::execute::Job;
@@ -14,6 +16,8 @@ pub(super) struct Fresh<'a> {
     pub contents: Contents,
     pub extends: Option<VersionId>,
     pub ancestry: Option<&'a Ancestry>,
+    /// See [`Builder::is_rerun`].
+    pub is_rerun: bool,
 }
 
 impl Builder<'_> {
@@ -22,13 +26,13 @@ impl Builder<'_> {
         &self,
         job: &Job,
         output: &Output,
-        Fresh { contents, extends, ancestry }: Fresh,
+        Fresh { contents, extends, ancestry, is_rerun }: Fresh,
         base: Option<&Version>,
         others: &[Version],
     ) -> Result<VersionId> {
         let (context, limit) = (self.run.context, self.limit());
         let base = base.filter(|_| !output.renews);
-        let order = if ancestry.is_some() { RowOrder::Exact } else { self.row_order(job, &contents) };
+        let order = if ancestry.is_some() { RowOrder::Exact } else { self.row_order(&contents, is_rerun) };
         let mut candidate = Candidate::new(context, &contents, &limit);
         let comparison = base.map(|base| candidate.compare(base, &order)).transpose()?;
         let mut known = base.filter(|_| comparison == Some(Comparison::Same) && !self.is_afresh());
@@ -66,17 +70,17 @@ impl Builder<'_> {
     /// The version to publish after `base`: `version`, or `base` itself if that has the same rows.
     pub(super) fn succeed(
         &self,
-        job: &Job,
         output: &Output,
         write: &Write,
         base: &Version,
         version: Version,
+        is_rerun: bool,
     ) -> Result<Version> {
         if output.renews || version.id == base.id {
             return Ok(version);
         }
         let order = match write.strategy {
-            Strategy::Replace => self.row_order(job, &version),
+            Strategy::Replace => self.row_order(&version, is_rerun),
             _ => RowOrder::Undefined,
         };
         match Candidate::new(self.run.context, &version, &self.limit()).compare(base, &order)? {
@@ -106,7 +110,12 @@ impl Builder<'_> {
         self.run.context.store.record_ancestry(version, &ancestry)
     }
 
-    fn row_order(&self, job: &Job, contents: &Contents) -> RowOrder {
+    /// Whether the step ran with the code and inputs of its published build.
+    pub(super) fn is_rerun(&self, declared: &Facts, observed: &[(Fact, String)]) -> bool {
+        self.previous().is_some_and(|build| build.recipe.is_made_from(declared, observed))
+    }
+
+    fn row_order(&self, contents: &Contents, is_rerun: bool) -> RowOrder {
         match &self.step.body {
             Body::Source(_) => RowOrder::Exact,
             Body::External(source) => match (&source.locator.address, source.locator.format) {
@@ -116,8 +125,9 @@ impl Builder<'_> {
             },
             Body::Query(query) => RowOrder::of_query(&query.text, &contents.schema),
             // A frame that is made from the same things in another order was in no particular order.
-            Body::Function(_) if job.reasons.iter().any(Reason::is_a_change) => RowOrder::Exact,
-            Body::Function(_) | Body::Load(_) | Body::Saved => RowOrder::Undefined,
+            Body::Function(_) if is_rerun => RowOrder::Undefined,
+            Body::Function(_) => RowOrder::Exact,
+            Body::Load(_) | Body::Saved => RowOrder::Undefined,
         }
     }
 }

@@ -120,6 +120,9 @@ impl Call<'_> {
                     give(job, handed(context, &bound.asked(portion, form), &self.limit))?
                 }
                 Reply::Need { table, form, declared: None } => {
+                    job.builder.require_declared(&table)?;
+                    // No fingerprint covers the version of its own table.
+                    self.has_asked |= step.produces(&table) && !step.reads_itself() && !step.continues();
                     if self.must_give_way(&table) {
                         return Ok(Attempt::GaveWay { table, form });
                     }

@@ -110,7 +110,7 @@ fn growth(context: &Context, reasons: &[Reason]) -> Result<Result<Growth, Obstac
     for reason in reasons {
         match reason {
             Reason::Changed { fact: Fact::Input(table), from: Some(from), to: Some(to) } => {
-                match context.rows_kept(from, to)? {
+                match context.store.rows_shared(to, from)? {
                     Some(rows) if have_same_columns(context, from, to)? => growth.insert(table.clone(), rows),
                     Some(_) => return Ok(Err(format!("`{table}` has other columns or types"))),
                     None => return Ok(Err(Restart::Rewritten(table.clone()).to_string())),

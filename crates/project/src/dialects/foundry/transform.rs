@@ -41,6 +41,7 @@ pub(super) fn step(
     step.packages.extend(loaders.iter().map(|&package| package.to_owned()));
     step.outputs = tables.iter().cloned().map(Output::new).collect();
     step.continuity = Some(continuity(declared)?);
+    step.may_ask_for_itself = true;
     step.timeout = declared.seconds_allowed.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     spark::without_ansi(&mut step);
     notes.extend(declared.profiles.iter().filter_map(|profile| profiles::apply(profile, &mut step)));

@@ -209,6 +209,7 @@ impl Task {
             (Fact::Vars, digest::of_value(&arguments)),
         ]);
         step.packages = vec!["pyspark".to_owned()];
+        step.may_ask_for_itself = true;
         Ok(step)
     }
 
