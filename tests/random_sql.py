@@ -46,6 +46,7 @@ DOUBTFUL_REPORTS = [
     "select 'eu' as region from {} group by all",
     "select 1 as one, one + 1 as two from {} group by all",
     "select 'eu' as region from {} group by all having count(*) > 1",
+    "select 'eu' as region from {} having 1 = 1",
     "select g as t, count(*) as n from {} as t group by t, g",
     "select -k as k, rank() over (order by k) as place from {} as t group by t.k",
     "select (select max(t.v)) as top from {} as t",

@@ -91,6 +91,7 @@ FULL = {
     "with recursive r as (select k from raw.t union select k + 1 from r where k < 4) from r": "recursive",
     "from (pivot raw.t on g in ('a') using sum(v) group by k)": "it uses `pivot` or `unpivot`",
     "select 'eu' as region from raw.t group by all": "may have no column to group by",
+    "select 'eu' as region from raw.t having 1 = 1": "it makes one group, and has no aggregate",
     "select 1 as a, a + 1 as b, [k for k in [1]] as c from raw.t group by all": "may have no column to group by",
     "select k from raw.t where exists (from raw.still t where t.k = raw.t.k)": "only an alias",
     "select k from raw.t where exists (from (select {'k': 1} as t) where raw.t.k = 1)": "only an alias",

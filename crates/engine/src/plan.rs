@@ -10,7 +10,6 @@ use crate::context::Context;
 use crate::facts::{Versions, published_build};
 use crate::incremental::forecast::{Extent, Forecast};
 use crate::run::{refreshed, select};
-use crate::staleness::refuse_repeat;
 use crate::{RunOptions, Workspace};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -200,10 +199,12 @@ fn risks(
     is_named: bool,
 ) -> Vec<String> {
     let mut notes = rereads(step, reasons);
+    let refusal = || {
+        context.protect_accumulated_rows(step, reasons, published)?;
+        context.repeat_error(step, reasons, published)?.map_or(Ok(()), Err)
+    };
     if !(is_named && reasons.contains(&Reason::FullRefresh))
-        && let Err(error) = context
-            .protect_accumulated_rows(step, reasons, published)
-            .and_then(|()| refuse_repeat(step, reasons, published))
+        && let Err(error) = refusal()
     {
         notes.push(format!(
             "it would fail: {}; {}",

@@ -120,31 +120,48 @@ impl Context<'_> {
             // Store format 2 kept only a digest of the strategy, together with the other options.
             None => recipe.declared.get(&Fact::Options) != Some(&self.options_digest(step)),
         };
-        Ok(accumulates && (entry.rows > 0 || !self.store.version(&entry.version)?.blobs.is_empty()))
+        Ok(accumulates && self.holds_anything(entry)?)
+    }
+
+    fn holds_anything(&self, entry: &Entry) -> Result<bool> {
+        Ok(entry.rows > 0 || !self.store.version(&entry.version)?.blobs.is_empty())
+    }
+
+    /// The error for a step that appends from whole tables, if it would run only because it now names other
+    /// tables. Such an edit may bring new rows, or the same ones again.
+    pub fn repeat_error(
+        &self,
+        step: &Step,
+        reasons: &[Reason],
+        published: &Snapshot,
+    ) -> Result<Option<Error>> {
+        let may_repeat = matches!(step.body, Body::Query(_) | Body::Function(_))
+            && step.appends_new_rows()
+            && step.always.is_none()
+            && step.followed().next().is_none()
+            && reasons.iter().all(Reason::may_be_an_edit);
+        if !may_repeat {
+            return Ok(None);
+        }
+        for table in step.tables() {
+            if let Some(entry) = published.entries.get(table)
+                && self.holds_anything(entry)?
+            {
+                let message = format!(
+                    "the step of `{table}` names other tables than before, and may add the same rows again"
+                );
+                let error = Error::step(message).detail(format!(
+                    "replace  starts `{table}` afresh\n\
+                     append   adds what the step gives now\n\
+                     skip     adds nothing until an input changes"
+                ));
+                return Ok(Some(error.hint(ask_for_choice(table))));
+            }
+        }
+        Ok(None)
     }
 }
 
-/// Fails if a step that appends from whole tables would run only because it now names other tables.
-/// The edit may bring new rows, or the same ones again.
-pub(crate) fn refuse_repeat(step: &Step, reasons: &[Reason], published: &Snapshot) -> Result<()> {
-    let has_rows = |table| published.entries.get(table).is_some_and(|entry| entry.bytes > 0);
-    let may_repeat = matches!(step.body, Body::Query(_) | Body::Function(_))
-        && step.appends_new_rows()
-        && step.always.is_none()
-        && step.followed().next().is_none()
-        && step.tables().any(has_rows)
-        && reasons.iter().all(Reason::may_be_an_edit);
-    if !may_repeat {
-        return Ok(());
-    }
-    let table = step.name();
-    Err(Error::step(format!(
-        "`{table}` reads or writes other tables than before, and may add the same rows again"
-    ))
-    .detail(format!(
-        "replace  starts `{table}` afresh\n\
-             append   adds what the step gives now\n\
-             skip     adds nothing until an input changes"
-    ))
-    .hint(format!("choose once: `tablemill run {table} --on-rewrite replace`, `append` or `skip`")))
+pub(crate) fn ask_for_choice(table: &TableName) -> String {
+    format!("choose once: `tablemill run {table} --on-rewrite replace`, `append` or `skip`")
 }

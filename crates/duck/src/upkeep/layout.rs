@@ -60,6 +60,10 @@ impl Layout {
         }
 
         let (columns, roles): (Vec<_>, Vec<_>) = parts.columns.into_iter().unzip();
+        // With `having` alone, the totals would be a plain `select`, with a row for each row.
+        if groups.is_empty() && !parts.is_by_all && !roles.iter().any(|role| matches!(role, Role::Total(_))) {
+            return Err("it makes one group, and has no aggregate".into());
+        }
         let mut totals = select.clone();
         (totals["select_list"], totals["group_expressions"]) = (json!(columns), json!(grouped_by));
         totals["modifiers"] = json!([]);

@@ -7,7 +7,7 @@ use tablemill_model::{Error, Reason, Result, Shape};
 
 use super::Builder;
 use crate::inputs::Bound;
-use crate::staleness::refuse_repeat;
+use crate::staleness::ask_for_choice;
 
 impl Builder<'_> {
     fn choice(&self) -> Option<OnRewrite> {
@@ -19,7 +19,9 @@ impl Builder<'_> {
 
     /// Whether the batch must be kept from the tables that exist, since they may have its rows already.
     pub(super) fn skips_batch(&self, reasons: &[Reason]) -> Result<bool> {
-        let Err(error) = refuse_repeat(self.step, reasons, self.run.published) else { return Ok(false) };
+        let Some(error) = self.run.context.repeat_error(self.step, reasons, self.run.published)? else {
+            return Ok(false);
+        };
         let choice = self.choice().ok_or(error)?;
         if choice == OnRewrite::Replace {
             self.afresh.store(true, Ordering::Relaxed);
@@ -72,7 +74,7 @@ impl Builder<'_> {
                  append   adds all of `{input}` to it, which may double rows\n\
                  skip     adds nothing now, and goes on with the rows that come later"
             ))
-            .hint(format!("choose once: `tablemill run {table} --on-rewrite replace`, `append` or `skip`"))
+            .hint(ask_for_choice(table))
             .at(&bound.input.location)
     }
 
