@@ -52,6 +52,9 @@ def test_no_file_of_a_folder_is_left_out_or_read_twice(project):
     others = {
         "orc/2.orc": (b"ORC", "may hold rows"),
         "twin/1.zip": (zipped({"1.csv": "id,n\n1,2\n"}), "read twice"),
+        "export/1.txt": (b"id\tn\n1\t2\n", "read twice"),
+        "unpacked/all.zip": (zipped({"1.csv": "id,n\n1,2\n"}), "read twice"),
+        "both/2.zip": (zipped({"a.csv": "id,n\n1,2\n", "a.txt": "id,n\n1,2\n"}), "read twice"),
         "inner/2.zip": (zipped({"a.csv": "id,n\n1,2\n", "b.xml": "<a/>"}), "may hold rows"),
         "renamed/2.csv": (b"id,m\n1,2\n", "lacks the column `n` and brings the column `m`"),
         "prose/notes.txt": (b"Ask Ann\n", "lacks the columns"),
@@ -68,6 +71,73 @@ def test_no_file_of_a_folder_is_left_out_or_read_twice(project):
     project.write("tablemill.toml", '[sources."raw.renamed"]\nunion_by_name = true')
     assert project.run("raw.renamed") == {"raw.renamed": "incremental"}
     assert project.rows("from raw.renamed") == [(1, 2, None), (1, None, 2)]
+
+
+def test_a_zip_file_that_is_unpacked_later_is_not_read_twice(project):
+    project.write("tables/raw/t/jan.csv", "id\n1\n")
+    project.write("tables/raw/t/drop.zip", zipped({"feb.csv": "id\n2\n"}))
+    project.run()
+    project.write("tables/raw/t/mar.csv", "id\n3\n")
+    project.run()
+    project.write("tables/raw/t/drop/feb.csv", "id\n2\n")
+    assert "read twice" in errors(project)["t"]["message"]
+    (project.root / "tables/raw/t/drop.zip").unlink()
+    project.run()
+    assert project.rows("from raw.t order by id") == [(1,), (2,), (3,)]
+
+
+def test_the_folder_of_a_connection_is_read_like_a_local_one(project):
+    project.write(
+        "tablemill.toml",
+        '[connections.drop]\ntype = "files"\nurl = "drop"\n[sources."raw.t"]\nconnection = "drop"\npath = "in/"',
+    )
+    for name, content in {
+        "1.csv": b"id\n1\n",
+        "2.txt": b"id\n2\n",
+        "3.zip": zipped({"a.csv": "id\n3\n"}),
+        "4.csv.bz2": bz2.compress(b"id\n4\n"),
+        "README.md": b"Drops",
+        "READY": b"",
+    }.items():
+        project.write(f"drop/in/{name}", content)
+    project.run()
+    assert project.rows("from raw.t") == [(1,), (2,), (3,), (4,)]
+    for name, message in {"5.orc": "may hold rows", "1.csv.gz": "read twice", "a.csv": "read twice"}.items():
+        path = project.write(f"drop/in/{name}", b"id\n3\n")
+        assert message in errors(project)["t"]["message"]
+        path.unlink()
+
+
+def test_a_pattern_passes_over_folders_that_it_does_not_name(project):
+    project.write("in/a.csv", "id\n1\n")
+    project.write("in/_temporary/a.csv", "id\n2\n")
+    for pattern, number in {"in/**/*.csv": 1, "in/*": 1, "in/_temp*/*.csv": 2, "in/_temporary": 2}.items():
+        project.write("tablemill.toml", f'[sources."raw.t"]\npath = "{pattern}"')
+        project.run()
+        assert project.rows("from raw.t") == [(number,)]
+
+
+def test_an_option_makes_a_table_of_a_text_file(project):
+    project.write("tables/raw/t.txt", "Report\nid,n\n1,2\n")
+    project.write("tablemill.toml", '[sources."raw.t"]\nskip = 1')
+    project.run()
+    assert project.rows("from raw.t") == [(1, 2)]
+
+
+def test_a_file_that_has_lost_its_header_does_not_empty_its_table(project):
+    files = [project.write("tables/raw/t.csv", "id\n1\n"), project.write("tables/raw/j.jsonl", '{"id": 1}')]
+    project.run()
+    for file in files:
+        file.write_bytes(b"")
+    assert list(errors(project)) == ["t"]
+    assert (project.rows("from raw.t"), project.rows("from raw.j")) == ([(1,)], [])
+
+
+def test_many_files_keep_their_order(project):
+    for number in range(450):
+        project.write(f"tables/raw/t/{number:03}.csv", f"id\n{number}\n")
+    project.run()
+    assert project.rows("from raw.t") == [(number,) for number in range(450)]
 
 
 def test_a_warning_stays_while_its_file_does(project):
@@ -141,12 +211,18 @@ def test_totals_and_repeated_headers_are_not_taken_for_data(project):
         for number, row in enumerate([["shop", "n"], ["a", 1], ["b", 2], ["both"], ["c", 4]]):
             sheet.write_row(number, 0, row)
         sheet.write_formula("B4", "SUM(B2:B3)", None, 3)
+    with xlsxwriter.Workbook(project.write("tables/raw/top.xlsx", b"")) as book:
+        sheet = book.add_worksheet()
+        for number, row in enumerate([["shop", "n"], ["all"], ["a", 1], ["b", 2], ["c", 4]]):
+            sheet.write_row(number, 0, row)
+        sheet.write_formula("B2", "SUM(B3:B5)", None, 7)
     found = errors(project)
     assert "row 4" in found.pop("sheet")["message"]
+    assert "row 2" in found.pop("top")["message"]
     assert {name: error["location"]["line"] for name, error in found.items()} == {
         name: line for name, (_, line, _) in files.items()
     }
-    keys = {name: key for name, (_, _, key) in files.items()} | {"sheet": "footer"}
+    keys = {name: key for name, (_, _, key) in files.items()} | {"sheet": "footer", "top": "footer"}
     project.write(
         "tablemill.toml", "".join(f'[sources."raw.{name}"]\n{key} = true\n' for name, key in keys.items())
     )

@@ -133,6 +133,29 @@ def test_each_file_settles_its_own_spelling(project):
     assert place(errors(project)["raw.t"]) == ("t/6.csv", 2)
 
 
+def test_a_file_keeps_its_meaning_when_others_come_and_go(project):
+    cases = {"days": ["13/04/2026", "03/04/2026", "04/13/2026"], "marks": ["2,5", "1.234", "2.5"]}
+    for name, (proof, unclear, _) in cases.items():
+        project.write(f"tables/raw/{name}/1.tsv", f"k\tv\na\t{proof}\n")
+        project.write(f"tables/raw/{name}/2.tsv", f"k\tv\nb\t{unclear}\n")
+    project.run()
+    for name, (_, _, opposite) in cases.items():
+        (project.root / f"tables/raw/{name}/1.tsv").unlink()
+        project.write(f"tables/raw/{name}/3.tsv", f"k\tv\nc\t{opposite}\n")
+    assert {place(error)[0] for error in errors(project).values()} == {"days/2.tsv", "marks/2.tsv"}
+
+
+def test_a_new_option_lets_no_stray_into_a_published_column(project):
+    project.write("tables/raw/t/1.csv", column([9, 10]))
+    project.run()
+    project.write("tables/raw/t/2.csv", column(["NA", "1O"]))
+    project.write("tablemill.toml", '[sources."raw.t"]\nnulls = ["NA"]')
+    assert place(errors(project)["raw.t"]) == ("t/2.csv", 3)
+    project.write("tables/raw/t/2.csv", column(["NA", 11]))
+    project.run()
+    assert project.rows("select v from raw.t") == [(9,), (10,), (None,), (11,)]
+
+
 def test_a_corrected_header_takes_effect(project):
     project.write("tables/raw/t.csv", "ID,nAME\n1,a\n")
     project.run()

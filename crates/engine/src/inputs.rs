@@ -237,9 +237,10 @@ pub(crate) fn require_form(table: &TableName, contents: &Contents, form: Form) -
         (Shape::Nothing, _) => {
             ("no table: its step returned `None` or `NULL`", "make its step return a table")
         }
-        (Shape::Files, _) => {
-            ("files, not rows", "take it as `tm.Files` in Python, or with `as = \"files\"` in R")
-        }
+        (Shape::Files, _) => (
+            "files, not rows",
+            "take it as `tm.Files` in Python, or with `as = \"files\"` in R; to read a source's files as rows, set its `format`",
+        ),
         (Shape::Object, _) => {
             ("an object, not rows", "take it as `tm.Object` in Python, or with `as = \"object\"` in R")
         }

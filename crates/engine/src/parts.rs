@@ -13,6 +13,8 @@ use crate::context::Context;
 
 /// Small parts are merged once there are this many of a like size.
 const MERGE_AT: usize = 8;
+/// DuckDB takes quadratic time to copy many files in order, so more than this many are merged in rounds.
+const MERGE_AT_MOST: usize = 200;
 const SMALL_ROWS: u64 = 250_000;
 const SMALL_BYTES: u64 = 16 << 20;
 
@@ -129,13 +131,15 @@ impl Context<'_> {
         let mut tail = parts.split_off(parts.len() - count).into_iter().peekable();
         while tail.peek().is_some() {
             let (mut group, mut rows, mut bytes) = (Vec::new(), 0, 0);
-            while let Some(part) = tail.next_if(|_| rows < 4 * SMALL_ROWS && bytes < 4 * SMALL_BYTES) {
+            while let Some(part) = tail
+                .next_if(|_| group.len() < MERGE_AT_MOST && rows < 4 * SMALL_ROWS && bytes < 4 * SMALL_BYTES)
+            {
                 (rows, bytes) = (rows + part.rows, bytes + part.bytes);
                 group.push(part);
             }
             parts.push(self.write_part(&mut session, &format!("from {}", self.scan(&group)?))?);
         }
-        Ok(parts)
+        if count > MERGE_AT_MOST { self.merge_small(parts, limit) } else { Ok(parts) }
     }
 
     /// A query that gives the rows of `contents` in the stored types of `schema`. Columns match by name, and

@@ -78,12 +78,6 @@ impl Packing {
     }
 }
 
-/// Whether `name` is a workbook that has been saved in another format too, as one of `others`. That file is read.
-pub fn is_exported<'a>(name: &str, others: impl IntoIterator<Item = &'a str>) -> bool {
-    let Some((Format::Xlsx, stem)) = Format::of_file(name) else { return false };
-    others.into_iter().filter_map(Format::of_file).any(|other| other.0 != Format::Xlsx && other.1 == stem)
-}
-
 /// Which rows get the value of a cell that spans several.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

@@ -174,7 +174,11 @@ fn declared_step(
     let mut step = match (settings.get::<String>("path", "\"/data/clicks/*.parquet\"")?, local) {
         (Some(pattern), local) => {
             let mut files = matching(config, &pattern).map_err(|error| error.at(&locate("path")))?;
-            files.retain(|file| *file == config.path(&pattern) || !is_passed_over(&name_of(file)));
+            let fixed = Path::new(&pattern)
+                .components()
+                .take_while(|part| !part.as_os_str().to_string_lossy().contains(['*', '?', '[']));
+            let base = config.path(&fixed.collect::<PathBuf>().to_string_lossy());
+            files.retain(|file| !file.strip_prefix(&base).is_ok_and(|name| is_left_out(name, &pattern)));
             if files.is_empty() {
                 return Err(Error::project(format!("no file matches `{pattern}`"))
                     .hint("a relative path starts at the project's folder")
@@ -184,17 +188,7 @@ fn declared_step(
             if let Some(local) = local.filter(|local| !local.files.iter().any(is_matched)) {
                 return Err(twice(&local));
             }
-            let fixed = Path::new(&pattern)
-                .components()
-                .take_while(|part| !part.as_os_str().to_string_lossy().contains(['*', '?', '[']));
-            step(
-                config,
-                table,
-                &config.path(&fixed.collect::<PathBuf>().to_string_lossy()),
-                &files,
-                options,
-                location,
-            )?
+            step(config, table, &base, &files, options, location)?
         }
         (None, Some(local)) => step(config, table, &local.path, &local.files, options, location)?,
         (None, None) => {
@@ -206,6 +200,16 @@ fn declared_step(
     settings.add_checks(&mut step.outputs)?;
     settings.add_targets(&mut step.outputs)?;
     Ok(step)
+}
+
+/// Whether a part of `name` is passed over, as `_temporary` is, and `pattern` does not ask for it, as `_temp*` does.
+fn is_left_out(name: &Path, pattern: &str) -> bool {
+    let is_asked_for = |part: &str| {
+        let matches =
+            |asked: &str| asked == part || glob::Pattern::new(asked).is_ok_and(|asked| asked.matches(part));
+        pattern.split('/').any(|asked| is_passed_over(asked) && matches(asked))
+    };
+    name.iter().map(|part| part.to_string_lossy()).any(|part| is_passed_over(&part) && !is_asked_for(&part))
 }
 
 pub(crate) fn read_options(settings: &Settings) -> Result<ReadOptions> {
@@ -267,7 +271,11 @@ pub(crate) fn step(
     let mut files: Vec<_> = paths.iter().map(file).collect();
     if options.format.is_none() {
         let formats = match paths {
-            [path] if path == base => vec![format_of_lone(path).unwrap_or(Format::Files)],
+            [path] if path == base => match folder::role(&name_of(path)) {
+                // An option such as `skip` shows that the file is meant to be read.
+                Role::MaybeData(format) if options != ReadOptions::default() => vec![format],
+                _ => vec![format_of_lone(path).unwrap_or(Format::Files)],
+            },
             _ => folder::formats(&files.iter().map(|file| file.name.as_str()).collect::<Vec<_>>()),
         };
         for (file, format) in files.iter_mut().zip(formats) {

@@ -145,6 +145,11 @@ mod tests {
             ("sep=|\na|b,c\n1|2,3\n", ('|', "a/b,c", 2)),
             (",value\n0,a\n1,b\n", (',', "/value", 1)),
             ("# by shop, version 2\nname,city\nada,leeds\n", (',', "name/city", 2)),
+            ("#made by shop, version 2\nname,city\nada,leeds\n", (',', "name/city", 2)),
+            ("Exported 2026-01-01, by Ann\nname,n\nada,1\n", (',', "name/n", 2)),
+            ("Sales, 2026\nshop,13/01/2026,13/02/2026\nx,1,2\n", (',', "shop/13/01/2026/13/02/2026", 2)),
+            ("name, city\nada,leeds\n", (',', "name/city", 1)),
+            ("date of birth, n\n2026-01-01,1\n", (',', "date of birth/n", 1)),
             ("# id,n\n1,2\n", (',', "# id/n", 1)),
             ("#id,name\nx,ada\n", (',', "#id/name", 1)),
             ("##a=1,b\n#chrom\tpos\nx\t1\n", ('\t', "#chrom/pos", 2)),
@@ -174,6 +179,8 @@ mod tests {
             "fruit,,\napple,red,big\nplum,blue,small\n",
             "fruit,,\napple,red,\nplum,blue,4\n",
             "# name,city\nada,leeds\n",
+            "Sales, 2026\nshop,n\nx,1\n",
+            "Sent on Monday, by Ann\nname,city\nada,leeds\n",
         ] {
             assert!(read(text).unwrap_err().hint.as_ref().unwrap().contains("skip = 0"), "{text:?}");
         }

@@ -4,7 +4,7 @@
 //! the column was text only because of a doubt or of a few stray values, which a warning then names.
 
 use serde::{Deserialize, Serialize};
-use tablemill_model::{Error, Location, Result, Type};
+use tablemill_model::{Error, Format, Location, Result, Type};
 
 use crate::columns::Path;
 use crate::profile::{Profile, Proofs};
@@ -44,7 +44,8 @@ pub enum Weight {
     Binding,
     /// An earlier reader made it, which may have erred. Its types are kept where the values fit them.
     OlderReader,
-    /// It was made with other options. Only codes stay text.
+    /// It was made with other options. Codes stay text, and a stray in a new file is an error if the unchanged
+    /// files still give its column a type.
     OtherOptions,
 }
 
@@ -76,6 +77,8 @@ impl Inferred {
 struct Recall<'a> {
     earlier: &'a History,
     weight: Weight,
+    /// With other options, what the files that were read before show now.
+    unchanged: Columns,
     path: Path,
     /// Where the files hold values that the published type cannot.
     clashes: Vec<Path>,
@@ -96,17 +99,28 @@ impl Reader<'_> {
         let no_proofs = Proofs::default();
         let proofs =
             Proofs::of(&profiles, if weight == Weight::Binding { &earlier.proofs } else { &no_proofs });
-        let mut columns = Columns::default();
+        let (mut columns, mut unchanged) = (Columns::default(), Columns::default());
         for witness in witnesses {
             let meaning = proofs.settle(witness.profile).map_leaves(Scalars::meaning);
             columns.merge(&meaning).map_err(|error| error.at(&Location::file(witness.shown)))?;
+            if weight == Weight::OtherOptions && !witness.is_new {
+                unchanged.merge(&meaning)?;
+            }
         }
-        if columns.is_empty() {
+        // An empty JSON file has no records. An empty file of another format lacks its header, and may be cut off.
+        let is_json = |witness: &Witness| witness.profile.syntax == Format::Json.extension();
+        if columns.is_empty() && (self.follows_platform() || witnesses.iter().all(is_json)) {
             columns = earlier.columns.clone();
         }
 
-        let mut recall =
-            Recall { earlier, weight, path: Vec::new(), clashes: Vec::new(), kept_text: Vec::new() };
+        let mut recall = Recall {
+            earlier,
+            weight,
+            unchanged,
+            path: Vec::new(),
+            clashes: Vec::new(),
+            kept_text: Vec::new(),
+        };
         recall.fields(&mut columns, &earlier.columns);
         for path in recall.clashes.iter().filter(|path| !self.is_declared(&path[0])) {
             strays::refuse(self, witnesses, &proofs, &earlier.columns, path)?;
@@ -190,17 +204,21 @@ impl Recall<'_> {
         if earlier.are_codes() && (may_be_codes || !now.is_typed_column()) {
             *now = Scalars::remembered_text(true);
             return;
-        } else if self.weight == Weight::OtherOptions || earlier.is_open() {
-            return;
         }
-        if earlier.is_typed_column() {
-            let mut merged = earlier.merge(now);
-            if self.weight == Weight::Binding {
+        let has_new_stray = !now.is_typed_column()
+            && self.unchanged.scalars_at(&self.path).is_some_and(Scalars::is_typed_column);
+        if earlier.is_open()
+            || (self.weight == Weight::OtherOptions && !(has_new_stray && earlier.is_typed_column()))
+        {
+            return;
+        } else if earlier.is_typed_column() {
+            let (mut merged, binds) = (earlier.merge(now), self.weight != Weight::OlderReader);
+            if binds {
                 merged.rule_out_codes();
             }
             if merged.is_typed_column() {
                 *now = merged;
-            } else if self.weight == Weight::Binding {
+            } else if binds {
                 self.clashes.push(self.path.clone());
             }
         } else if earlier.is_text() && !earlier.are_codes() && !was_noted() {

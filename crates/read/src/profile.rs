@@ -54,9 +54,9 @@ fn key(layout: &str, path: &[String], scalars: &Scalars) -> String {
 }
 
 impl Proofs {
-    /// What these files prove. Where they prove nothing, what earlier files proved still holds.
+    /// What these files prove, and what earlier files did. So a file that has left never changes what another means.
     pub(crate) fn of(profiles: &[&Profile], earlier: &Proofs) -> Proofs {
-        let mut proofs: BTreeMap<String, BTreeSet<Proof>> = BTreeMap::new();
+        let mut proofs = earlier.0.clone();
         for profile in profiles {
             let (layout, among) = (profile.layout(), profile.proven());
             for (path, scalars) in profile.columns.leaves() {
@@ -65,9 +65,6 @@ impl Proofs {
                     proofs.entry(key(&layout, &path, scalars)).or_default().insert(proof);
                 }
             }
-        }
-        for (key, remembered) in &earlier.0 {
-            proofs.entry(key.clone()).or_insert_with(|| remembered.clone());
         }
         Proofs(proofs)
     }
@@ -85,7 +82,8 @@ impl Proofs {
             match (is_proven(one), is_proven(one.opposite())) {
                 (true, false) => scalars.choose(one),
                 (false, true) => scalars.choose(one.opposite()),
-                _ => {}
+                (true, true) => scalars.see_both_choices(),
+                (false, false) => {}
             }
         }
         columns

@@ -20,7 +20,7 @@ pub(crate) struct Row {
     pub last_line: usize,
     /// Whether a space follows each delimiter, as in `a, b, c`.
     pub is_spaced: bool,
-    /// Whether a formula in it sums the rows above.
+    /// Whether a formula in it sums other rows.
     pub is_sum: bool,
     pub fault: Option<Fault>,
 }

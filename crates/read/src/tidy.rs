@@ -97,7 +97,7 @@ impl<'a> Tidy<'a> {
             if self.reader.options.footer == Some(true) {
                 return Ok(());
             }
-            let error = Error::step("the row seems to be a total of the rows above it, not data");
+            let error = Error::step("the row seems to be a total of other rows, not data");
             return self.origin.fail(row.first_line, error.hint(self.reader.settle_rows("footer")));
         }
         self.lines.push(row.first_line);

@@ -21,7 +21,9 @@ pub(crate) fn top(reader: &Reader, rows: &[Row]) -> Top {
         return Top::default();
     }
     let comments = if reader.follows_platform() { Top::default() } else { below_comments(rows) };
-    let title = below_title(&rows[comments.header..]);
+    let rest = &rows[comments.header..];
+    let sentence = if reader.follows_platform() { None } else { below_sentence(rest) };
+    let title = sentence.unwrap_or_else(|| below_title(rest));
     let rival = comments.rival.or(title.rival.map(|rival| comments.header + rival));
     Top { header: comments.header + title.header, rival }
 }
@@ -46,6 +48,24 @@ fn below_comments(rows: &[Row]) -> Top {
         Top { header: count, rival: None }
     } else {
         Top { header: count, rival: Some(count - 1) }
+    }
+}
+
+/// Passes over a title that has the delimiter in it, such as `Exported on Monday, by Ann`. Unlike a header, it has
+/// a space after each delimiter where the next row has none.
+fn below_sentence(rows: &[Row]) -> Option<Top> {
+    let [first, next, rest @ ..] = rows else { return None };
+    if !first.is_spaced || next.is_spaced || next.filled().count() < 2 {
+        return None;
+    }
+    let (below, is_text) = (Below::of(next, rest), !next.has_typed_cells());
+    let has_names = below.shows_headings(next) || (is_text && below.shows_names(next));
+    let is_worded = is_worded_like_title(first);
+    let is_comment = is_text && ["#", "//", "--"].iter().any(|mark| first.text.starts_with(mark));
+    if (has_names && (is_worded || first.width() < next.width())) || (is_comment && is_worded) {
+        Some(Top { header: 1, rival: None })
+    } else {
+        (is_text && (has_names || is_worded)).then_some(Top { header: 1, rival: Some(0) })
     }
 }
 

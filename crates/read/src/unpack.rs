@@ -6,7 +6,7 @@ use std::io::{self, BufReader, Read};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use tablemill_model::source::folder::{Role, role};
+use tablemill_model::source::folder::{self, Role, role};
 use tablemill_model::source::{Packing, is_passed_over};
 use tablemill_model::{Error, Limit, Result, SourceFile};
 use zip::ZipArchive;
@@ -131,5 +131,9 @@ fn entries(
             .hint("move it away, or start its name with `_` to have it passed over"));
     }
     files.sort_by(|a, b| a.name.cmp(&b.name));
+    let names: Vec<&str> = files.iter().map(|file| file.name.as_str()).collect();
+    let mut exported = folder::exported(&names).into_iter();
+    files.retain(|_| exported.next() != Some(true));
+    folder::require_distinct(files.iter().map(|file| file.name.as_str()))?;
     Ok(files)
 }

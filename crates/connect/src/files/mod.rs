@@ -13,7 +13,7 @@ use std::path::PathBuf;
 
 pub(crate) use splice::write_parquet;
 use tablemill_model::external::Layout;
-use tablemill_model::source::{is_exported, is_gzipped, is_passed_over};
+use tablemill_model::source::{folder, is_gzipped, is_passed_over};
 use tablemill_model::{Error, Format, Result};
 
 use crate::delivery::{Found, Load};
@@ -195,20 +195,27 @@ impl Write for Counting<'_> {
 impl Table for Files<'_> {
     fn list(&mut self) -> Result<Vec<Piece>> {
         self.seen = self.matching()?;
-        let piece = |(name, object): (&String, &Object)| {
-            let is_read = self.layout.is_some() || !is_exported(name, self.seen.keys().map(String::as_str));
-            Some(Piece {
-                format: format_of(name, self.layout).filter(|_| is_read)?,
-                ..Piece::parquet(name, &object.tag)
-            })
+        let mut names: Vec<&str> = self.seen.keys().map(String::as_str).collect();
+        names.sort_unstable();
+        let formats: Vec<Option<Format>> = match self.layout {
+            Some(_) => names.iter().map(|name| format_of(name, self.layout)).collect(),
+            None => {
+                let if_read = |format| (format != Format::Files).then_some(format);
+                folder::formats(&names).into_iter().map(if_read).collect()
+            }
         };
-        let mut pieces: Vec<_> = self.seen.iter().filter_map(piece).collect();
-        pieces.sort_by(|a, b| a.name.cmp(&b.name));
+        let piece = |(name, format): (&&str, Option<Format>)| {
+            Some(Piece { format: format?, ..Piece::parquet(*name, &self.seen[*name].tag) })
+        };
+        let pieces: Vec<_> = names.iter().zip(formats).filter_map(piece).collect();
         if pieces.is_empty() {
             return Err(Error::step(format!("no data file matches `{}`", self.path)).hint(
                 "the path starts at the connection's `url`; `format` says what files with other endings are",
             ));
+        } else if self.layout.is_none() {
+            folder::require_readable(names.into_iter().filter(|name| self.seen[*name].bytes > 0))?;
         }
+        folder::require_distinct(pieces.iter().map(|piece| piece.name.as_str()))?;
         Ok(pieces)
     }
 

@@ -14,6 +14,7 @@ use tablemill_model::{
 };
 use tablemill_read::{Reader, Weight};
 
+use super::external::saved_state::{self, Writer};
 use super::source_files::{self, Kept};
 use super::{Job, Yielded};
 use crate::context::Context;
@@ -94,16 +95,15 @@ pub(super) fn execute(job: &Job, source: &Source, limit: &Limit) -> Result<Yield
 }
 
 fn read_folder(job: &Job, source: &Source, limit: &Limit) -> Result<Yielded> {
-    if source.options.format.is_none() {
-        // A step that takes the files themselves gets those of any format.
-        let matters = |file: &&SourceFile| {
-            folder::role(&file.name) != Role::Unknown
-                || (!source.readers.as_files && file.path.metadata().is_ok_and(|metadata| metadata.len() > 0))
-        };
-        let names: Vec<&str> = source.files.iter().filter(matters).map(|file| file.shown.as_str()).collect();
-        folder::require_readable(&names)?;
+    // A step that takes the files themselves gets those of any format.
+    if source.options.format.is_none() && !source.readers.as_files {
+        let is_filled = |file: &&SourceFile| file.path.metadata().is_ok_and(|metadata| metadata.len() > 0);
+        let unread = source.files.iter().filter(|file| file.format == Format::Files);
+        folder::require_readable(unread.filter(is_filled).map(|file| file.shown.as_str()))?;
     }
-    let mut yielded = read_rows(job, source, job.context(), job.state.as_deref(), limit)?;
+    folder::require_distinct(source.data_files().map(|file| file.shown.as_str()))?;
+    let is_own = |state: &&str| !matches!(saved_state::writer(state), Some(Writer::External | Writer::Load));
+    let mut yielded = read_rows(job, source, job.context(), job.state.as_deref().filter(is_own), limit)?;
     let is_exported = |file: &&SourceFile| {
         file.format == Format::Files && folder::role(&file.name) == Role::Data(Format::Xlsx)
     };
@@ -161,6 +161,7 @@ pub(super) fn read_rows(
     // With one stray value mended, any other file may hold the next.
     let has_lost_notes = reading.standing_notes().len() < earlier.history.notes.len();
     reading.survey(|member| !member.is_kept || has_lost_notes)?;
+    reading.require_no_unpacked_copies()?;
     if reads_plain_files(job) && !source.options.union_by_name {
         reading.require_like_columns()?;
     }

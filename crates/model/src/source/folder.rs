@@ -71,30 +71,44 @@ pub fn formats(names: &[&str]) -> Vec<Format> {
     names.iter().zip(exported(names)).map(format).collect()
 }
 
-/// For the files of a folder that has data files, but for the empty ones. Fails if rows would be left out or
-/// be read twice.
-pub fn require_readable(names: &[&str]) -> Result<()> {
-    let leave_out = "start its name with `_`, or give the source a `path` that does not match it";
-    if let Some(name) = names.iter().find(|name| role(name) == Role::Unknown) {
-        let error =
-            Error::step(format!("`{name}` may hold rows, but its name tells no format that can be read"));
-        return Err(error.hint(format!("give it an ending such as `.csv`; or, to leave it out, {leave_out}")));
-    }
-    let is_packed = |name: &&&str| Packing::of_file(name).is_some();
-    let holds_rows = |name: &&&str| role(name) != Role::NoRows;
-    let unpacked: HashMap<&str, &str> = names
-        .iter()
-        .filter(|name| !is_packed(name) && holds_rows(name))
-        .map(|name| (stem(name), *name))
-        .collect();
-    for name in names.iter().filter(is_packed).filter(holds_rows) {
-        if let Some(twin) = unpacked.get(stem(name)).filter(|twin| role(twin) != Role::Data(Format::Xlsx)) {
-            let error =
-                Error::step(format!("`{name}` seems to be `{twin}` packed, so its rows would be read twice"));
-            return Err(error.hint("remove one of the two; or, if they differ, rename one"));
+/// Fails if one of `names`, which are those of files beside data files, may hold rows that cannot be read.
+pub fn require_readable<'a>(names: impl IntoIterator<Item = &'a str>) -> Result<()> {
+    let Some(name) = names.into_iter().find(|name| role(name) == Role::Unknown) else { return Ok(()) };
+    let error = Error::step(format!("`{name}` may hold rows, but its name tells no format that can be read"));
+    Err(error.hint(
+        "give it an ending such as `.csv`; or, to leave it out, start its name with `_`, \
+         or give the source a `path` that does not match it",
+    ))
+}
+
+/// Fails if one of the files that are read is another one packed, or saved as text.
+pub fn require_distinct<'a>(names: impl IntoIterator<Item = &'a str>) -> Result<()> {
+    let is_packed = |name: &str| Packing::of_file(name).is_some();
+    let are_twins = |a: &str, b: &str| match (role(a), role(b)) {
+        (Role::Data(one), Role::Data(other)) => one == other && (is_packed(a) || is_packed(b)),
+        _ => true,
+    };
+    let mut by_stem: HashMap<&str, Vec<&str>> = HashMap::new();
+    for name in names.into_iter().filter(|name| matches!(role(name), Role::Data(_) | Role::MaybeData(_))) {
+        let namesakes = by_stem.entry(stem(name)).or_default();
+        if let Some(twin) = namesakes.iter().find(|other| are_twins(name, other)) {
+            return Err(read_twice(twin, name));
         }
+        namesakes.push(name);
     }
     Ok(())
+}
+
+pub fn read_twice(one: &str, other: &str) -> Error {
+    Error::step(format!("`{one}` and `{other}` seem to have the same rows, which would be read twice"))
+        .hint("remove one of the two; or, if they differ, rename one")
+}
+
+/// Where an entry of the zip file `zip` lands when that is unpacked: beside it, or in a folder of its name.
+pub fn unpacked_names(zip: &str, entry: &str) -> [String; 2] {
+    let folder = &zip[..zip.rfind('/').map_or(0, |slash| slash + 1)];
+    let own_folder = Packing::of_file(zip).map_or(zip, |(_, inner)| inner);
+    [format!("{folder}{entry}"), format!("{own_folder}/{entry}")]
 }
 
 #[cfg(test)]
@@ -115,9 +129,15 @@ mod tests {
 
     #[test]
     fn rows_are_neither_left_out_nor_read_twice() {
-        assert!(require_readable(&["a.csv", "b.csv.gz", "a.csv.md5", "README"]).is_ok());
-        for other in ["b.orc", "b", "b.csv.xz", "b.tar.gz", "a.zip", "a.csv.gz"] {
-            assert!(require_readable(&["a.csv", other]).is_err(), "{other}");
+        assert!(require_readable(["a.csv", "b.csv.gz", "a.csv.md5", "README"]).is_ok());
+        for other in ["b.orc", "b", "b.csv.xz", "b.tar.gz"] {
+            assert!(require_readable(["a.csv", other]).is_err(), "{other}");
+        }
+        assert!(require_distinct(["a.csv", "a.json.gz", "b.csv.gz", "c/a.csv", "a.001", "a.002"]).is_ok());
+        for twins in
+            [["a.csv", "a.csv.gz"], ["a.csv.gz", "a.csv.bz2"], ["a.csv", "a.txt"], ["a.xlsx", "a.zip"]]
+        {
+            assert!(require_distinct(twins).is_err(), "{twins:?}");
         }
     }
 }

@@ -71,6 +71,11 @@ impl Scalars {
         }
     }
 
+    /// Where files of the same layout differ in their decimal mark, `1.234` is as doubtful as `1,234`.
+    pub(crate) fn see_both_choices(&mut self) {
+        self.doubts_point = true;
+    }
+
     /// Whether the same values are read as by `other`.
     pub(crate) fn reads_like(&self, other: &Self) -> bool {
         (self.mark(), self.order()) == (other.mark(), other.order())

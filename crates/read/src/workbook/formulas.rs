@@ -9,7 +9,7 @@ use super::archive::Contents;
 use super::{Workbook, cell, damaged};
 use crate::row::Origin;
 
-/// The numbers of the rows with a formula that sums the cells above it.
+/// The numbers of the rows with a formula that sums the cells above it, or those below it.
 ///
 /// Fails if the formulas were written and never calculated, which leaves no result, or zero for every one.
 pub(super) fn sums(
@@ -26,7 +26,7 @@ pub(super) fn sums(
     {
         let Some(formula) = &cell.formula else { continue };
         if let XlsxFormulaMetadata::Normal { formula } | XlsxFormulaMetadata::Shared { formula, .. } = formula
-            && sums_cells_above(formula, cell.pos)
+            && sums_own_column(formula, cell.pos)
         {
             sums.insert(cell.pos.0 as usize + 1);
         }
@@ -48,7 +48,7 @@ pub(super) fn sums(
 
 /// Such as `SUM(B2:B4)`, `B2+B3+B4` or `SUBTOTAL(109,Sales[amount])` in `B5`. A running total is none, since it
 /// reads its own row or another column.
-fn sums_cells_above(formula: &str, position: (u32, u32)) -> bool {
+fn sums_own_column(formula: &str, position: (u32, u32)) -> bool {
     let formula = formula.replace(['$', ' '], "").to_ascii_uppercase();
     let formula = formula.trim_start_matches(['=', '+']);
     let is_call = ["SUM(", "SUBTOTAL(", "AGGREGATE("].iter().any(|name| formula.contains(name));
@@ -60,18 +60,22 @@ fn sums_cells_above(formula: &str, position: (u32, u32)) -> bool {
     }
     let own = cell::name(position);
     let own_column = own.trim_end_matches(|letter: char| letter.is_ascii_digit());
-    let mut references = 0;
+    let (mut above, mut below) = (0, 0);
     for word in formula.split(|letter: char| !letter.is_ascii_alphanumeric()) {
         let column = word.trim_end_matches(|letter: char| letter.is_ascii_digit());
         let Ok(row) = word[column.len()..].parse::<u32>() else { continue };
         if column.is_empty() {
             continue;
-        } else if column != own_column || row > position.0 {
+        } else if column != own_column || row == position.0 + 1 {
             return false;
         }
-        references += 1;
+        *(if row <= position.0 { &mut above } else { &mut below }) += 1;
     }
-    references > 1 || (references == 1 && is_call && !formula.contains(['+', '-', '*', '/']))
+    match (above, below) {
+        (2.., 0) | (0, 2..) => true,
+        (1, 0) => is_call && !formula.contains(['+', '-', '*', '/']),
+        _ => false,
+    }
 }
 
 #[cfg(test)]
@@ -84,16 +88,17 @@ mod tests {
             "SUM(B2:B4)",
             "sum($B$2:B4)",
             "B2+B3+B4",
+            "SUM(B6:B9)",
             "SUBTOTAL(9,B2:B4)",
             "SUBTOTAL(109,T[n])",
             "ROUND(SUM(B2:B4),2)",
         ] {
-            assert!(sums_cells_above(total, (4, 1)), "{total}");
+            assert!(sums_own_column(total, (4, 1)), "{total}");
         }
         for other in
             ["SUM(A$2:A5)", "B4+A5", "B4+1", "B4*B3", "SUM(Other!B2:B4)", "SUM(C5:D5)", "SUM(T[@[a]:[b]])"]
         {
-            assert!(!sums_cells_above(other, (4, 1)), "{other}");
+            assert!(!sums_own_column(other, (4, 1)), "{other}");
         }
     }
 }

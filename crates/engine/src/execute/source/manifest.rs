@@ -39,6 +39,9 @@ pub(super) struct Listed {
     /// Positions among the manifest's: one, or for a zip file one for each file in it.
     #[serde(default)]
     pub profiles: Vec<usize>,
+    /// For a zip file, the names of the data files in it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub entries: Vec<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<Error>,
 }
