@@ -118,15 +118,21 @@ def test_a_folder_equals_its_files_after_any_history(project, seed):
         for name, rows in files.items():
             if before.get(name) != rows:
                 text = "".join(f"{line}\n" for line in ["n", *rows]).encode()
-                project.write(f"tables/raw/t/{name}", gzip.compress(text) if name.endswith("gz") else text)
+                project.write(
+                    f"tables/raw/t/{name}", gzip.compress(text, mtime=0) if name.endswith("gz") else text
+                )
         handle.run()
         everything = sorted(n for rows in files.values() for n in rows)
         assert sorted(handle.read("raw.t")["n"]) == everything
         if everything != seen:
-            only_grew = (
-                before.items() <= files.items() if all(name in files for name in before) and seen else False
+            # A renamed file has the same bytes, and a removed file without rows takes none away.
+            old, new = (
+                {(name.endswith("gz"), *rows) for name, rows in each.items() if rows}
+                for each in (before, files)
             )
-            added = sorted(n for name in files.keys() - before.keys() for n in files[name])
+            is_edited = any(files.get(name, rows) != rows for name, rows in before.items())
+            only_grew = old <= new and not is_edited
+            added = sorted(n for _, *rows in new - old for n in rows)
             assert sorted(handle.read("a.new")["n"]) == (added if only_grew else everything)
         seen = everything
 

@@ -10,6 +10,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
 use tablemill_connect::mask;
+use tablemill_model::continuity::OUT_OF_STEP;
 use tablemill_model::recipe::Totals;
 use tablemill_model::trigger::Marks;
 use tablemill_model::{
@@ -184,6 +185,8 @@ impl Builder<'_> {
         // What another kind of step saved means nothing to this one.
         let saver = self.previous().filter(|build| build.recipe.is_of_kind(&declared));
         let state = saver.map(|build| context.store.state(build)).transpose()?.flatten();
+        // That mark is the engine's own, and no state of the step's.
+        let state = state.filter(|state| state != OUT_OF_STEP);
         let job = Job {
             builder: self,
             reasons,
