@@ -86,6 +86,32 @@ def test_a_zip_file_that_is_unpacked_later_is_not_read_twice(project):
     assert project.rows("from raw.t order by id") == [(1,), (2,), (3,)]
 
 
+def test_the_rows_of_a_repacked_file_are_not_new(project):
+    project.write("tables/m/log.sql", '--| write = "append"\n--| inputs = { t = "raw.t@NEW" }\nfrom t')
+    forms = [
+        ("jan.csv", b"id\n0\n"),
+        ("jan.csv.gz", gzip.compress(b"id\n0\n")),
+        ("old/all.zip", zipped({"jan.csv": "id\n0\n"})),
+        ("old/jan.jsonl", b'{"id": 0}'),
+    ]
+    for number, (name, content) in enumerate(forms, 1):
+        path = project.write(f"tables/raw/t/{name}", content)
+        project.write(f"tables/raw/t/{number}.csv", f"id\n{number}\n")
+        project.run()
+        assert project.rows("from m.log order by id") == [(n,) for n in range(number + 1)]
+        path.unlink()
+
+
+def test_a_numbered_file_is_no_repacked_one(project):
+    project.write("tablemill.toml", '[sources."raw.t"]\nformat = "csv"')
+    project.write("tables/m/log.sql", '--| write = "append"\n--| inputs = { t = "raw.t@NEW" }\nfrom t')
+    for number in [1, 2]:
+        path = project.write(f"tables/raw/t/drop.00{number}", f"id\n{number}\n")
+        project.run()
+        path.unlink()
+    assert project.rows("from m.log") == [(1,), (2,)]
+
+
 def test_the_folder_of_a_connection_is_read_like_a_local_one(project):
     project.write(
         "tablemill.toml",

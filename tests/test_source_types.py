@@ -114,6 +114,15 @@ def test_text_is_remembered_for_codes_and_words(project):
     assert project.rows(query) == [(12, "12", "12")]
 
 
+def test_json_is_remembered_with_a_warning(project):
+    project.write("tables/raw/t.jsonl", '{"v": 9}\n{"v": [10]}')
+    project.run()
+    project.write("tables/raw/t.jsonl", '{"v": 9}\n{"v": 10}')
+    assert warnings(project) == {"raw.t": [("t.jsonl", None)]}
+    assert warnings(project, "raw.t", "--full-refresh") == {"raw.t": []}
+    assert project.rows("select max(v) from raw.t") == [(10,)]
+
+
 def test_each_file_settles_its_own_spelling(project):
     project.write("tables/raw/t/1.csv", "day,amount\n04/13/2026,1.5\n")
     project.write("tables/raw/t/2.csv", "day;amount\n13/04/2026;2,5\n")

@@ -63,7 +63,7 @@ pub struct Witness<'a> {
 
 pub struct Inferred {
     pub history: History,
-    /// Of columns that are text only because they were.
+    /// Of columns that are text or JSON only because they were.
     remembered: Vec<Error>,
 }
 
@@ -82,8 +82,8 @@ struct Recall<'a> {
     path: Path,
     /// Where the files hold values that the published type cannot.
     clashes: Vec<Path>,
-    /// Where only earlier values keep a column text.
-    kept_text: Vec<Path>,
+    /// Where only earlier values keep a column text, or JSON.
+    kept: Vec<(Path, Type)>,
 }
 
 impl Reader<'_> {
@@ -113,28 +113,23 @@ impl Reader<'_> {
             columns = earlier.columns.clone();
         }
 
-        let mut recall = Recall {
-            earlier,
-            weight,
-            unchanged,
-            path: Vec::new(),
-            clashes: Vec::new(),
-            kept_text: Vec::new(),
-        };
+        let mut recall =
+            Recall { earlier, weight, unchanged, path: Vec::new(), clashes: Vec::new(), kept: Vec::new() };
         recall.fields(&mut columns, &earlier.columns);
         for path in recall.clashes.iter().filter(|path| !self.is_declared(&path[0])) {
             strays::refuse(self, witnesses, &proofs, &earlier.columns, path)?;
         }
-        recall.kept_text.retain(|path| !self.is_declared(&path[0]));
-        let remembered = recall.kept_text.iter().map(|path| self.remembered_text(path, witnesses)).collect();
+        recall.kept.retain(|(path, _)| !self.is_declared(&path[0]));
+        let remembered =
+            recall.kept.iter().map(|(path, kind)| self.kept_type(path, kind, witnesses)).collect();
 
         let notes = strays::notes(self, witnesses, &proofs, &columns, standing)?;
         Ok(Inferred { history: History { columns, proofs, notes }, remembered })
     }
 
-    fn remembered_text(&self, path: &[String], witnesses: &[Witness]) -> Error {
+    fn kept_type(&self, path: &[String], kind: &Type, witnesses: &[Witness]) -> Error {
         let message = format!(
-            "column `{}` stays text, as it was published, though its values have a type",
+            "column `{}` stays {kind}, as it was published, though its values have a type",
             path.join(".")
         );
         let warning = Error::step(message)
@@ -171,6 +166,12 @@ impl Recall<'_> {
                 }
             }
             _ if self.weight == Weight::OtherOptions => {}
+            (now, Evidence::Mixed) => {
+                if matches!(now, Evidence::Scalars(scalars) if scalars.is_typed_column()) {
+                    self.kept.push((self.path.clone(), Type::Json));
+                }
+                *now = earlier.merge(now).unwrap_or_else(|| now.clone());
+            }
             (now, earlier) => {
                 let Some(merged) = earlier.merge(now) else { return };
                 if merged == Evidence::Mixed && !matches!(earlier.kind(), Type::Json | Type::Null) {
@@ -226,7 +227,7 @@ impl Recall<'_> {
             if self.weight == Weight::OlderReader && !may_be_codes {
                 return;
             } else if now.is_typed_column() {
-                self.kept_text.push(self.path.clone());
+                self.kept.push((self.path.clone(), Type::Text));
             }
             *now = Scalars::remembered_text(now.are_codes());
         }

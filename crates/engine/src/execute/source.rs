@@ -134,8 +134,7 @@ pub(super) fn read_rows(
 ) -> Result<Yielded> {
     let (context, table) = (job.context(), job.builder.step.name());
     let earlier = Manifest::parse(state.filter(|_| job.base.is_some()))?;
-    let mut members = members::matched(origin, source, &earlier, limit)?;
-    let changes = Changes::between(&earlier, &members);
+    let members = members::matched(origin, source, &earlier, limit)?;
     let (options, revision) = (source.options.fingerprint(), revision::of(job.builder.step));
     let weight = if earlier.options != options {
         Weight::OtherOptions
@@ -147,9 +146,6 @@ pub(super) fn read_rows(
     // The published version, if it has the rows of the listed files, read with the same options.
     let parent = job.base.filter(|base| weight != Weight::OtherOptions && earlier.describes(base));
     let mut trusted = parent.filter(|_| weight == Weight::Binding && !job.distrusts_base());
-    if parent.is_some() && changes.edited == 0 {
-        members.sort_by_key(|member| member.known.unwrap_or(usize::MAX));
-    }
 
     let scratch = |ending: &str| context.scratch.path(ending);
     let reader =
@@ -161,6 +157,10 @@ pub(super) fn read_rows(
     // With one stray value mended, any other file may hold the next.
     let has_lost_notes = reading.standing_notes().len() < earlier.history.notes.len();
     reading.survey(|member| !member.is_kept || has_lost_notes)?;
+    let changes = Changes::between(&earlier, &reading.members);
+    if parent.is_some() && changes.edited == 0 {
+        reading.members.sort_by_key(|member| member.known.unwrap_or(usize::MAX));
+    }
     reading.require_no_unpacked_copies()?;
     if reads_plain_files(job) && !source.options.union_by_name {
         reading.require_like_columns()?;

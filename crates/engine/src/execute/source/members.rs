@@ -5,13 +5,14 @@ use std::ops::Range;
 
 use tablemill_model::ancestry::Relation;
 use tablemill_model::fingerprint::Encode;
-use tablemill_model::source::folder::role;
+use tablemill_model::source::Packing;
+use tablemill_model::source::folder::{Role, role, stem};
 use tablemill_model::text::{counted, joined};
 use tablemill_model::{Limit, Result, Source, SourceFile};
 use tablemill_read::Survey;
 
 use super::Origin;
-use super::manifest::{Manifest, identity};
+use super::manifest::{Listed, Manifest, identity};
 use crate::context::Context;
 
 /// One of the source's files, and how its rows are got.
@@ -32,6 +33,34 @@ pub(super) struct Member<'a> {
 impl Member<'_> {
     fn identity(&self) -> Option<String> {
         Some(identity(&self.file.name, self.content.as_ref().or(self.digest.as_ref())?))
+    }
+
+    /// For a zip file, the names of the data files in it. Those of a new one are known once it has been read.
+    pub fn entries(&self, earlier: &Manifest) -> Vec<String> {
+        let entry = |survey: &Survey| {
+            Some(survey.file.name.strip_prefix(&self.file.name)?.strip_prefix('/')?.to_owned())
+        };
+        match self.known {
+            Some(known) if self.surveys.is_empty() => earlier.files[known].entries.clone(),
+            _ => self.surveys.iter().filter_map(entry).collect(),
+        }
+    }
+}
+
+/// What a file and its `entries` are still called when they are packed, unpacked or saved in another format.
+fn titles(name: &str, entries: &[String]) -> Vec<String> {
+    let title = |name: &str| {
+        identity(name, name[..name.len() - ending(name).len()].rsplit('/').next().unwrap_or(name))
+    };
+    entries.iter().map(|entry| title(&format!("{name}/{entry}"))).chain([title(name)]).collect()
+}
+
+/// Such as `.csv.gz`. The number in `drop.001` is part of the file's name, and no ending.
+fn ending(name: &str) -> &str {
+    if role(name) == Role::Unknown && Packing::of_file(name).is_none() {
+        ""
+    } else {
+        &name[stem(name).len()..]
     }
 }
 
@@ -114,25 +143,38 @@ impl Changes {
         let mut changes = Self::default();
         let once_removed: HashSet<&String> = earlier.removed.iter().collect();
         let (mut still_there, mut new_names) = (HashSet::new(), HashSet::new());
+        let mut new_endings: HashMap<String, HashSet<&str>> = HashMap::new();
         for member in members {
             if let Some(known) = member.known {
                 still_there.insert(known);
                 changes.renamed += usize::from(earlier.files[known].name != member.file.name);
             } else {
                 new_names.insert(&member.file.name);
+                for title in titles(&member.file.name, &member.entries(earlier)) {
+                    new_endings.entry(title).or_default().insert(ending(&member.file.name));
+                }
                 changes.returned.extend(member.identity().filter(|identity| once_removed.contains(identity)));
             }
         }
+        // Where `a.csv.gz` takes the place of `a.csv`, its rows are not new.
+        let is_repacked = |file: &Listed| {
+            let titles = titles(&file.name, &file.entries);
+            titles
+                .iter()
+                .filter_map(|title| new_endings.get(title))
+                .flatten()
+                .any(|new| *new != ending(&file.name))
+        };
         for (position, file) in earlier.files.iter().enumerate() {
             if still_there.contains(&position) {
                 continue;
-            } else if new_names.contains(&file.name) {
+            } else if new_names.contains(&file.name) || is_repacked(file) {
                 changes.edited += 1;
             } else {
                 changes.removed.push(position);
             }
         }
-        changes.added = new_names.len() - changes.edited;
+        changes.added = new_names.len().saturating_sub(changes.edited);
         changes
     }
 

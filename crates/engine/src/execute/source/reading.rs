@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use tablemill_model::source::folder::{self, Role, role};
 use tablemill_model::text::listed;
 use tablemill_model::{Error, Limit, Location, Result, Schema, locked};
-use tablemill_read::{ColumnNote, Columns, History, Inferred, Reader, Survey, Weight, Witness};
+use tablemill_read::{ColumnNote, Columns, History, Inferred, Reader, Weight, Witness};
 
 use super::Origin;
 use super::assemble::Piece;
@@ -143,23 +143,12 @@ impl Reading<'_> {
         Ok(())
     }
 
-    /// For a zip file, the names of the data files in it.
-    fn entries_of(&self, member: &Member) -> Vec<String> {
-        let entry = |survey: &Survey| {
-            Some(survey.file.name.strip_prefix(&member.file.name)?.strip_prefix('/')?.to_owned())
-        };
-        match self.listed(member) {
-            Some(file) if member.surveys.is_empty() => file.entries.clone(),
-            _ => member.surveys.iter().filter_map(entry).collect(),
-        }
-    }
-
     /// Fails for a zip file that has been unpacked into the same folder.
     pub fn require_no_unpacked_copies(&self) -> Result<()> {
         let shown: HashMap<&String, &String> =
             self.members.iter().map(|member| (&member.file.name, &member.file.shown)).collect();
         for member in &self.members {
-            for entry in self.entries_of(member) {
+            for entry in member.entries(self.earlier) {
                 let names = folder::unpacked_names(&member.file.name, &entry);
                 if let Some(copy) = names.iter().find_map(|name| shown.get(name)) {
                     return Err(folder::read_twice(&format!("{} ({entry})", member.file.shown), copy));
@@ -239,7 +228,7 @@ impl Reading<'_> {
                 content: member.content.clone(),
                 rows: piece.rows(),
                 profiles,
-                entries: self.entries_of(member),
+                entries: member.entries(self.earlier),
                 warnings: self.warnings_of(member),
             });
         }
