@@ -29,9 +29,9 @@ install() {
 }
 
 get_r() {
-    [ -e "$cache/bin/Rscript" ] && return
+    [ -e "$cache/bin/R" ] && return
     [ -e "$cache/r/lib/R/library/SparkR" ] || install "$cache/r" r-base r-arrow r-sparkr
-    ln -s "$cache/r/bin/Rscript" "$cache/bin/Rscript"
+    ln -sf "$cache/r/bin/Rscript" "$cache/r/bin/R" "$cache/bin"
 }
 
 get_java() {
