@@ -25,7 +25,8 @@ pub(super) fn freeze_one(session: &mut Session, site: &Site, with_rows: bool) ->
 /// A column that has a table's name counts as a use of it, which only costs a copy.
 fn first_shared(site: &Site) -> Option<usize> {
     let call = site.call;
-    let mut read = vec![call.left.as_ref().map_or(call.span.start, |left| left.start)..call.span.end];
+    let with_left = call.left.as_ref().map_or(call.span.start, |left| left.start)..call.span.end;
+    let mut read = vec![with_left];
     let mut first = None;
     for (position, cte) in call.ctes.iter().enumerate().rev() {
         let uses = |range: &Range<usize>| count_uses(site.part(range), &cte.name);
