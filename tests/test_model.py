@@ -75,8 +75,10 @@ class World:
         self.project = Project(folder / "project", "[vars]\nleast = 0\n")
         self.clock, self.story = 0, []
         self.files, self.shops = {}, {}
-        # For each file that `m.log` has read, its rows then; and whether it may be unable to tell new rows.
+        # For each file that `kept.log` has read, its rows then; and whether it may be unable to tell new rows.
         self.read, self.may_stop = {}, False
+        # The files that `raw.events` has had on `main` since then.
+        self.published = set()
         self.log, self.sizes, self.shops_read, self.history = [], [], None, {}
         self.project.python("tables/m/first.py", FUNCTION)
         for name, versions in QUERIES.items():
@@ -191,9 +193,11 @@ class World:
 
     def run_a_selection(self):
         self.project.run("raw.events")
+        self.published |= self.files.keys()
 
     def refresh(self):
         self.project.run("m", "--full-refresh")
+        self.published |= self.files.keys()
 
     def fail_a_run(self):
         query = "select count(*) as n from m.report"
@@ -230,20 +234,29 @@ class World:
         process = self.project.start("run", "--json")
         stdout, stderr = process.communicate()
         everything = [row for file in self.files.values() for row in file["rows"]]
+        unread = [row for key, file in self.files.items() if key not in self.read for row in file["rows"]]
+        has_missed_a_file = bool(self.published - self.read.keys() - self.files.keys())
+        is_rewritten = any(
+            file["rows"] != self.read.get(key, file["rows"]) for key, file in self.files.items()
+        )
         if process.returncode == 0:
-            assert all(file["rows"] == self.read.get(key, file["rows"]) for key, file in self.files.items())
-            self.log += [
-                row for key, file in self.files.items() if key not in self.read for row in file["rows"]
-            ]
+            assert not is_rewritten and not has_missed_a_file
+            self.log += unread
         else:
             [error] = [step["error"] for step in json.loads(stdout)["steps"] if step["error"]]
-            assert self.may_stop and "--on-rewrite" in error["hint"], stderr
+            assert (self.may_stop or has_missed_a_file) and "--on-rewrite" in error["hint"], stderr
             choice = self.random.choice(["replace", "append", "skip"])
             self.story.append(f"--on-rewrite {choice}")
             self.project.run("kept.log", "--on-rewrite", choice)
             self.project.run()
-            self.log = {"replace": everything, "append": self.log + everything, "skip": self.log}[choice]
+            if choice == "replace":
+                self.log = everything
+            elif "has lost rows" in error["message"]:
+                self.log += unread
+            elif choice == "append":
+                self.log += everything
         self.read, self.may_stop = {key: file["rows"] for key, file in self.files.items()}, False
+        self.published = set()
         if self.shops != self.shops_read:
             self.sizes.append(len(self.shops))
         self.shops_read = dict(self.shops)
