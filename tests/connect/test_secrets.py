@@ -50,7 +50,7 @@ def test_a_secret_is_its_users_alone_and_the_narrowest_wins(project, other, tmp_
 
     def size(project, *arguments):
         project.run(*arguments)
-        return project.rows("from a.size")[0][0]
+        return project.rows("from a.size", *arguments)[0][0]
 
     assert "the secret `api_key` is not set" in project.error()
     for value, scope in [("x" * 6, ["--global"]), ("x" * 7, []), ("x" * 8, ["--env", "prod"])]:
