@@ -38,14 +38,13 @@ pub struct ColumnNote {
     pub warning: Error,
 }
 
-/// How far a [`History`] counts.
+/// How far a [`History`] counts. A stray in a new file is always an error if the unchanged files give its column a type.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Weight {
     Binding,
     /// An earlier reader made it, which may have erred. Its types are kept where the values fit them.
     OlderReader,
-    /// It was made with other options. Codes stay text, and a stray in a new file is an error if the unchanged
-    /// files still give its column a type.
+    /// It was made with other options. Only codes stay text.
     OtherOptions,
 }
 
@@ -77,7 +76,7 @@ impl Inferred {
 struct Recall<'a> {
     earlier: &'a History,
     weight: Weight,
-    /// With other options, what the files that were read before show now.
+    /// Where the history does not bind, what the files that were read before show now.
     unchanged: Columns,
     path: Path,
     /// Where the files hold values that the published type cannot.
@@ -103,7 +102,7 @@ impl Reader<'_> {
         for witness in witnesses {
             let meaning = proofs.settle(witness.profile).map_leaves(Scalars::meaning);
             columns.merge(&meaning).map_err(|error| error.at(&Location::file(witness.shown)))?;
-            if weight == Weight::OtherOptions && !witness.is_new {
+            if weight != Weight::Binding && !witness.is_new {
                 unchanged.merge(&meaning)?;
             }
         }
@@ -206,14 +205,14 @@ impl Recall<'_> {
             *now = Scalars::remembered_text(true);
             return;
         }
-        let has_new_stray = !now.is_typed_column()
+        let has_new_stray = earlier.is_typed_column()
+            && !now.is_typed_column()
             && self.unchanged.scalars_at(&self.path).is_some_and(Scalars::is_typed_column);
-        if earlier.is_open()
-            || (self.weight == Weight::OtherOptions && !(has_new_stray && earlier.is_typed_column()))
-        {
+        let binds = self.weight == Weight::Binding || has_new_stray;
+        if earlier.is_open() || (self.weight == Weight::OtherOptions && !binds) {
             return;
         } else if earlier.is_typed_column() {
-            let (mut merged, binds) = (earlier.merge(now), self.weight != Weight::OlderReader);
+            let mut merged = earlier.merge(now);
             if binds {
                 merged.rule_out_codes();
             }
