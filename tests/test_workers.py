@@ -153,3 +153,29 @@ def test_a_library_sees_changes_to_its_own_environment(project, monkeypatch):
         monkeypatch.setitem(os.environ, "REGION", region)
         opened.run()
         assert opened.read("m.s", as_="arrow")["x"].to_pylist() == [region]
+
+
+def test_a_step_leaves_no_setting_or_cached_line_to_the_next(project):
+    project.write("tablemill.toml", "[run]\njobs = 1")
+    project.python(
+        "tables/m/steps.py",
+        """
+        import decimal, linecache
+        import pandas as pd
+
+        @tm.transform(always=False)
+        def first():
+            decimal.getcontext().prec = 2
+            pd.set_option("display.precision", 1)
+            return pd.DataFrame({"line": [linecache.getline("note.txt", 1)[:1]]})
+
+        @tm.transform(inputs={"first": "m.first"})
+        def second(first):
+            seen = [decimal.Decimal("123.45") * 1, pd.get_option("display.precision"), linecache.getline("note.txt", 1)]
+            return pd.DataFrame({"seen": [" ".join(map(str, seen))]})
+        """,
+    )
+    for note in ("a1", "a2"):
+        project.write("note.txt", note)
+        project.run()
+        assert project.rows("from m.second") == [(f"123.45 6 {note}\n",)]

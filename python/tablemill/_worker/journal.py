@@ -25,7 +25,7 @@ _MACHINERY = (
     "<frozen importlib",
     f"{os.sep}importlib{os.sep}metadata",
     f"{os.sep}importlib_metadata{os.sep}",
-    f"{os.sep}linecache.py",
+    f"{os.sep}warnings.py",
     f"{os.sep}inspect.py",
     f"{os.sep}traceback.py",
     f"{os.sep}_worker{os.sep}modules.py",

@@ -3,6 +3,7 @@
 Each request names an adapter: a module with `discover(file)` and `run(task)`.
 """
 
+import contextvars
 import json
 import logging
 import os
@@ -32,7 +33,8 @@ class Engine:
             request: dict[str, Any] = json.loads(line)
             if "give" in request or "refuse" in request:
                 return request
-            self._send(self._handle(request))
+            # A step's settings for `decimal` and NumPy live in the context, and end with it.
+            self._send(contextvars.Context().run(self._handle, request))
         os._exit(0)
 
     def ask(self, question: dict[str, Any]) -> dict[str, Any]:

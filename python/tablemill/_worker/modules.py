@@ -8,6 +8,7 @@ import contextlib
 import functools
 import importlib
 import importlib.util
+import linecache
 import os
 import sys
 import sysconfig
@@ -138,6 +139,9 @@ def current() -> Loaded:
 @contextlib.contextmanager
 def isolated() -> Iterator[Loaded]:
     """Undoes what a step does to local modules, the search path, the environment and the working folder."""
+    linecache.clearcache()
+    if not _requests:
+        _reset_pandas_options()
     suspended = _requests[-1].modules() if _requests else {}
     for name in suspended:
         del sys.modules[name]
@@ -155,6 +159,15 @@ def isolated() -> Iterator[Loaded]:
         if _environment() != environment:
             os.environb.clear()
             os.environb.update(environment)
+
+
+def _reset_pandas_options() -> None:
+    """One by one, since `reset_option("all")` takes long, and warns."""
+    if config := sys.modules.get("pandas._config.config"):
+        for name, option in config._registered_options.items():
+            group, key = config._get_root(name)
+            if group[key] is not option.defval:
+                config.set_option(name, option.defval)
 
 
 def _environment() -> dict[bytes, bytes]:
