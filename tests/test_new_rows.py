@@ -2,6 +2,8 @@
 
 import re
 
+import deltalake
+import pyarrow as pa
 import pytest
 
 APPEND = '--| write = "append"\n--| inputs = {{ t = "{}@NEW" }}\nselect id from t'
@@ -321,3 +323,100 @@ def test_a_step_must_declare_that_it_reads_its_own_table(project):
     project.write("tables/raw/t.csv", "id\n1\n")
     project.python("tables/m/log.py", code)
     assert "reads its own table" in project.error()
+
+
+@pytest.mark.parametrize("strategy", ["upsert", "delete_insert", "replace_partitions", "scd2"])
+def test_archiving_brings_no_superseded_row_back(project, drops, strategy):
+    key = "partition" if strategy == "replace_partitions" else "key"
+    project.write(
+        "tables/m/now.sql",
+        f'--| write = "{strategy}"\n--| {key} = "id"\n--| inputs = {{ t = "raw.t@NEW" }}\nfrom t',
+    )
+    project.run()
+    project.write("tables/raw/t/3.csv", "id,v\n1,7\n")
+    project.run()
+    (drops / "2.csv").unlink()
+    project.write("tables/raw/t/4.csv", "id,v\n4,4\n")
+    project.run()
+    current = "where valid_to is null" if strategy == "scd2" else ""
+    assert project.rows(f"select id, v from m.now {current} order by id") == [(1, 7), (2, 2), (3, 3), (4, 4)]
+
+    unread = project.write("tables/raw/t/5.csv", "id,v\n5,5\n")
+    project.run("m.log")
+    unread.unlink()
+    assert "has lost rows that `m.now` has not read" in project.error()
+
+
+@pytest.mark.parametrize(
+    ("between", "text"),
+    [(["--full-refresh"], "id,v\n1,1\n2,2\n"), ([], "id,v\n1,1\n2,9\n"), (["--full-refresh"], "id,v\n2,9\n")],
+)
+def test_a_file_is_known_when_it_comes_back_corrected_or_after_a_refresh(project, drops, between, text):
+    (drops / "1.csv").unlink()
+    project.run()
+    project.run(*between)
+    (drops / "1.csv").write_text(text)
+    assert "was rewritten" in project.error(*between)
+    assert ids(project) == [1, 2, 3]
+
+
+def test_files_that_are_exported_again_under_other_names_are_not_new(project, drops):
+    for file in drops.iterdir():
+        file.unlink()
+    merged = project.write("tables/raw/t/merged.csv", "id,v\n3,3\n4,4\n2,2\n1,1\n")
+    project.run()
+    assert ids(project) == [1, 2, 3, 4]
+    merged.unlink()
+    project.write("tables/raw/t/corrected.csv", "id,v\n3,3\n4,4\n2,2\n1,9\n")
+    assert "was rewritten" in project.error()
+
+
+def test_a_lake_that_swaps_its_files_doubles_no_row(project):
+    table = project.root / "lake/t"
+    project.write(
+        "tablemill.toml",
+        'connections.lake.url = "lake"\n[sources."raw.t"]\nconnection = "lake"\npath = "t"\nformat = "delta"',
+    )
+    project.write("tables/m/log.sql", APPEND.format("raw.t"))
+    for id in (1, 2):
+        deltalake.write_deltalake(table, pa.table({"id": [id], "v": [id]}), mode="append")
+        project.run()
+    deltalake.DeltaTable(table).optimize.compact()
+    deltalake.write_deltalake(table, pa.table({"id": [3], "v": [3]}), mode="append")
+    project.run()
+    assert ids(project) == [1, 2, 3]
+    deltalake.DeltaTable(table).update({"v": "9"}, predicate="id = 3")
+    assert "was rewritten" in project.error()
+
+
+def test_a_link_to_a_file_that_is_read_anyway_is_refused(project, drops):
+    (drops / "latest.csv").symlink_to("2.csv")
+    assert "would be read twice" in project.error()
+
+
+def test_an_append_behind_a_table_of_the_latest_rows_gets_each_once(project):
+    project.write("tables/m/latest.sql", '--| inputs = { t = "raw.t@NEW" }\nfrom t')
+    project.write("tables/m/between.sql", "select id from m.latest")
+    project.write("tables/m/log.sql", '--| write = "append"\nfrom m.between')
+    for id, arguments in [(1, []), (2, []), (3, ["--full-refresh"]), (4, ["m.latest"])]:
+        project.write(f"tables/raw/t/{id}.csv", f"id\n{id}\n")
+        project.run(*arguments)
+    project.write("tables/raw/t/5.csv", "id\n5\n")
+    assert "`tablemill run m.between m.log --only`" in project.call("run", code=1).stderr
+    project.run("m.between", "m.log", "--only")
+    project.run()
+    assert ids(project) == [1, 2, 3, 4, 5]
+    project.write("tables/raw/t/5.csv", "id\n6\n")
+    assert "was rewritten" in project.error()
+
+
+@pytest.mark.parametrize(("choice", "expected"), [("replace", [1, 2, 3, 4]), ("skip", [4])])
+def test_an_added_output_does_not_lack_rows_in_silence(project, drops, choice, expected):
+    step = '@tm.transform(inputs={{"t": "raw.t@NEW"}}, outputs={0}, write="append")\ndef f(t): return (t,) * len({0})'
+    project.python("tables/m/f.py", step.format(["one", "two"]))
+    project.run()
+    project.python("tables/m/f.py", step.format(["three", "one", "two"]))
+    project.write("tables/raw/t/3.csv", "id,v\n4,4\n")
+    assert "`m.three` lacks" in project.error()
+    project.run("m.one", "--on-rewrite", choice)
+    assert (ids(project, "m.one"), ids(project, "m.three")) == ([1, 2, 3, 4], expected)

@@ -31,7 +31,7 @@ pub(crate) struct Bound {
     seen_blobs: Vec<Blob>,
     /// For `@NEW` of a step that appends: whether the whole table holds rows that it may have read before.
     pub is_rewritten: bool,
-    /// For the same: a version with rows or files that came and went since the step last ran.
+    /// For `@NEW` of a step that accumulates: a version with rows or files that came and went since the step last ran.
     pub missed: Option<VersionId>,
     portion: Portion,
 }
@@ -89,6 +89,8 @@ impl Bound {
     fn find_unread(&mut self, context: &Context, step: &Step, previous: &Recipe) -> Result<()> {
         let Some(now) = self.version.as_ref().filter(|now| now.shape != Shape::Object) else { return Ok(()) };
         let appends = step.appends_new_rows();
+        // A platform's own rule may take the removal of a file for a rewrite.
+        let bears_removal = step.continuity.is_none();
         let mark = previous.version_read(&self.input.table);
         let Some(read) = mark.map(|mark| context.store.version_record(mark)).transpose()?.flatten() else {
             // A table that takes another's place, as after a rename, may hold the same rows. So may one that is back.
@@ -99,17 +101,17 @@ impl Bound {
             return Ok(());
         };
         let position = context.position(&read.id, &now.id)?;
-        if appends && position.is_some() {
+        if step.collects_new_rows() && position.is_some() {
             self.missed = context.missed_version(&read.id, &now.id)?;
         }
         let mut seen = match position {
-            Some(Position::After { rows, some_removed }) if appends || !some_removed => Some(rows),
+            Some(Position::After { rows, some_removed }) if bears_removal || !some_removed => Some(rows),
             _ => None,
         };
         let files = FileChanges::between(&read.blobs, &now.blobs);
         if self.input.form == Form::Files && !now.blobs.is_empty() {
             // A reader of files goes by them alone, since a new one may change how the others parse.
-            let is_rewrite = files.some_edited || (files.some_removed && !appends);
+            let is_rewrite = files.some_edited || (files.some_removed && !bears_removal);
             seen = if read.blobs.is_empty() {
                 // The rows that it has read were in no files.
                 seen.filter(|rows| *rows == 0)

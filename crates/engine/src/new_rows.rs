@@ -7,7 +7,7 @@ use std::collections::{HashMap, HashSet, VecDeque};
 
 use tablemill_duck::relation::rows_beyond;
 use tablemill_model::ancestry::{Position, Relation};
-use tablemill_model::{Blob, Column, Kind, Limit, Part, Result, Schema, Shape, Version, VersionId};
+use tablemill_model::{Blob, Column, Contents, Kind, Limit, Part, Result, Schema, Shape, Version, VersionId};
 
 use crate::context::Context;
 
@@ -118,24 +118,35 @@ impl Context<'_> {
     /// another order, in wider types, and have more columns.
     pub fn added_by_value(&self, read: &str, now: &Version, limit: &Limit) -> Result<Option<Vec<Part>>> {
         let Some(old) = self.store.find_intact(read)? else { return Ok(None) };
-        let (shared, others): (Vec<Column>, Vec<Column>) =
-            now.schema.iter().cloned().partition(|column| old.schema.find(&column.name).is_some());
         let is_table = old.shape == Shape::Table && now.shape == Shape::Table;
-        if !is_table || now.rows() < old.rows() || shared.len() < old.schema.len() {
+        if !is_table
+            || now.rows() < old.rows()
+            || old.schema.names().any(|name| now.schema.find(name).is_none())
+        {
             return Ok(None);
         }
         // After a `restore`, rows that look added are ones that the step has read in an earlier version.
         if self.position(&now.id, read)?.is_some() {
             return Ok(None);
         }
-        let old_rows = self.converted(&old, &Schema::new(shared.clone())?, |_| Default::default())?;
-        let query = rows_beyond(&shared, &others, &format!("({old_rows})"), &self.scan(&now.parts)?);
+        let query = self.rows_beyond(&old, now)?;
         match self.write_part(&mut self.session(limit)?, &query) {
             Ok(added) => Ok((added.rows == now.rows() - old.rows()).then(|| vec![added])),
             // An old value does not fit its column's new type, so its row is gone.
             Err(error) if error.kind == Kind::Step => limit.check().map(|()| None),
             Err(error) => Err(error),
         }
+    }
+
+    /// A query for the rows of `now` that `old` lacks, going by the columns that both have.
+    pub fn rows_beyond(&self, old: &Contents, now: &Contents) -> Result<String> {
+        let (shared, others): (Vec<Column>, Vec<Column>) =
+            now.schema.iter().cloned().partition(|column| old.schema.find(&column.name).is_some());
+        if shared.is_empty() {
+            return Ok(format!("from {}", self.scan(&now.parts)?));
+        }
+        let old_rows = self.converted(old, &Schema::new(shared.clone())?, |_| Default::default())?;
+        Ok(rows_beyond(&shared, &others, &format!("({old_rows})"), &self.scan(&now.parts)?))
     }
 }
 

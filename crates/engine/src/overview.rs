@@ -38,7 +38,7 @@ pub struct StepOverview {
     shape: Option<Shape>,
     /// Whether a run builds on the rows that it has, so that running it twice may differ from running it once.
     accumulates: bool,
-    /// Whether it appends from an `@NEW` input, so that a rewrite of that input stops it until `on_rewrite`.
+    /// Whether it accumulates rows from an `@NEW` input, so that it can stop until `on_rewrite` says what to do.
     appends_new_rows: bool,
 }
 
@@ -90,7 +90,7 @@ impl Workspace {
                 warnings: entry.map_or(0, |entry| entry.build.warnings.len()),
                 shape: shape.transpose()?,
                 accumulates: step.accumulates(),
-                appends_new_rows: step.appends_new_rows() && step.followed().next().is_some(),
+                appends_new_rows: step.collects_new_rows() && step.followed().next().is_some(),
                 collection: step.name().collection().map(str::to_owned),
                 origin: step.origin.clone(),
                 needs: planned.map_or_else(declared, |planned| planned.inputs.clone()),

@@ -247,8 +247,9 @@ pub(crate) fn refreshed(
             || options.truncate.as_ref().is_some_and(|table| graph.steps()[**step].produces(table))
     });
     let asked = asked.filter(|step| !matches!(graph.steps()[**step].body, tablemill_model::Body::Saved));
+    let is_spared = |step: &tablemill_model::Step| step.accumulates() || step.feeds_append;
     let (refreshed, spared): (BTreeSet<usize>, _) =
-        asked.partition(|step| !graph.steps()[**step].accumulates() || selected.named.contains(step));
+        asked.partition(|step| !is_spared(&graph.steps()[**step]) || selected.named.contains(step));
     let names = listed(spared.iter().map(|&step| graph.steps()[step].name()));
     let note = format!(
         "not refreshed, since their rows cannot be built again: {names}; name a table to start it afresh"

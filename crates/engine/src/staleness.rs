@@ -52,7 +52,7 @@ impl Context<'_> {
     }
 
     fn has_missed_rows(&self, step: &Step, input: &TableName, read: &str, now: &str) -> Result<bool> {
-        Ok(step.appends_new_rows()
+        Ok(step.collects_new_rows()
             && step.followed().any(|table| table == input)
             && self.missed_version(read, now)?.is_some())
     }
@@ -80,11 +80,14 @@ impl Context<'_> {
             if reasons.contains(&Reason::Damaged)
                 && let Some((table, damage)) = self.damage(step, published)?
             {
-                return Err(Error::step(format!("`{table}` holds rows that cannot be built again: {}", damage.message))
-                    .hint(format!(
-                        "put the file back from a backup, go back with `tablemill restore {table}@HEAD~1`, or give \
+                return Err(Error::step(format!(
+                    "`{table}` holds rows that cannot be built again: {}",
+                    damage.message
+                ))
+                .hint(format!(
+                    "put the file back from a backup, `restore` a version from before that file, or give \
                          the rows up with `tablemill run {table} --full-refresh`"
-                    )));
+                )));
             }
             return Ok(());
         }

@@ -36,6 +36,10 @@ impl Graph {
             graph.defer_checks();
             graph.report_cycles();
         }
+        for index in 0..graph.steps.len() {
+            let takers = graph.increment_takers(index);
+            graph.steps[index].feeds_append = takers.iter().any(|&taker| graph.steps[taker].adds_to_itself());
+        }
         graph
     }
 
@@ -94,6 +98,32 @@ impl Graph {
         let mut order = Vec::new();
         self.walk(roots, edges, |step| order.push(step), |_| {});
         order
+    }
+
+    /// For a step that [holds an increment](Step::holds_increment): the steps downstream that accumulate its
+    /// rows, and those in between, each after those that it needs.
+    pub fn increment_takers(&self, step: usize) -> Vec<usize> {
+        if !self.steps[step].holds_increment() {
+            return Vec::new();
+        }
+        let readers = |at: usize| {
+            let passes_on = !self.steps[at].accumulates();
+            let reads = |reader: &usize| {
+                passes_on
+                    && self.steps[*reader].inputs.iter().any(|input| self.steps[at].produces(&input.table))
+            };
+            self.downstream[at].iter().copied().filter(reads).collect::<Vec<_>>()
+        };
+        let mut takers = Vec::new();
+        for at in self.order_from([step].into_iter(), readers) {
+            if at != step
+                && (self.steps[at].accumulates() || readers(at).iter().any(|reader| takers.contains(reader)))
+            {
+                takers.push(at);
+            }
+        }
+        takers.reverse();
+        takers
     }
 
     fn assign_producers(&mut self) {

@@ -35,6 +35,8 @@ pub struct Step {
     pub may_ask_for_itself: bool,
     /// The tables that its checks read and that are built from its own. The graph finds them.
     pub checked_downstream: Vec<TableName>,
+    /// Whether its table holds only the latest `@NEW` rows, and a step downstream appends those. The graph finds out.
+    pub feeds_append: bool,
 }
 
 impl Step {
@@ -56,6 +58,7 @@ impl Step {
             continuity: None,
             may_ask_for_itself: false,
             checked_downstream: Vec::new(),
+            feeds_append: false,
         }
     }
 
@@ -105,7 +108,17 @@ impl Step {
     /// Whether it would double rows if an `@NEW` input gave it some again. Writing by key is safe to repeat,
     /// unless the step builds on its own rows, as running totals do.
     pub fn appends_new_rows(&self) -> bool {
-        self.continuity.is_none() && self.adds_to_itself()
+        self.continuity.is_none() && (self.adds_to_itself() || self.feeds_append)
+    }
+
+    /// Whether it would lack rows for good if an `@NEW` input never gave it some.
+    pub fn collects_new_rows(&self) -> bool {
+        self.continuity.is_none() && (self.accumulates() || self.feeds_append)
+    }
+
+    /// Whether each run replaces its table with just what the latest `@NEW` rows give.
+    pub fn holds_increment(&self) -> bool {
+        self.continuity.is_none() && !self.accumulates() && self.followed().next().is_some()
     }
 
     /// The inputs that it reads with `@NEW`.

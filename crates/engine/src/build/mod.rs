@@ -159,10 +159,17 @@ impl Builder<'_> {
             .collect()
     }
 
+    /// Whether it reads an input with `@NEW`, and no platform's rule says how.
+    fn follows_new_rows(&self) -> bool {
+        self.step.continuity.is_none() && self.step.followed().next().is_some()
+    }
+
     /// The build whose state and `@NEW` marks this one continues from.
     pub fn previous(&self) -> Option<&Build> {
-        let mut entries = self.step.tables().filter_map(|table| self.run.published.entries.get(table));
-        entries.next().map(|entry| &entry.build).filter(|_| !self.is_afresh())
+        let entries = self.step.tables().filter_map(|table| self.run.published.entries.get(table));
+        let mut builds = entries.map(|entry| &entry.build).filter(|_| !self.is_afresh());
+        // An output that was left out for a time has an older build, whose marks the others are past.
+        if self.follows_new_rows() { builds.max_by_key(|build| build.id) } else { builds.next() }
     }
 
     fn rebuild(&self, declared: Facts, reasons: &[Reason]) -> Result<Finished> {
@@ -175,6 +182,7 @@ impl Builder<'_> {
             context.protect_accumulated_rows(step, reasons, self.run.published)?;
         }
         let skips_batch = self.skips_batch(reasons)?;
+        self.require_no_gap()?;
         context.emit(Event::Started(step.name()));
         let bases = self.bases()?;
         let mut inputs = self.bind_inputs()?;

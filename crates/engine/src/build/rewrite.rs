@@ -1,11 +1,13 @@
-//! Stops a step that appends where it could double or miss rows, until `--on-rewrite` says what to do.
+//! Stops a step where it could double or miss rows of a table that accumulates, until `--on-rewrite` says what to do.
 
 use std::sync::atomic::Ordering;
 
 use tablemill_model::ancestry::OnRewrite;
-use tablemill_model::{Error, Reason, Result, Shape};
+use tablemill_model::text::joined;
+use tablemill_model::{Error, Reason, Result, Shape, TableName};
 
 use super::Builder;
+use crate::facts::published_build;
 use crate::inputs::Bound;
 use crate::staleness::ask_for_choice;
 
@@ -27,6 +29,62 @@ impl Builder<'_> {
             self.afresh.store(true, Ordering::Relaxed);
         }
         Ok(choice == OnRewrite::Skip)
+    }
+
+    /// Fails where going on from the last run's `@NEW` rows would leave a table without some of them.
+    pub(super) fn require_no_gap(&self) -> Result<()> {
+        if self.is_afresh() || !self.follows_new_rows() {
+            return Ok(());
+        }
+        let Some(error) = self.late_output().or_else(|| self.untaken_increment()) else { return Ok(()) };
+        if self.choice().ok_or(error)? == OnRewrite::Replace {
+            self.afresh.store(true, Ordering::Relaxed);
+        }
+        Ok(())
+    }
+
+    /// The error for an output that accumulates, and was not one when the step last ran.
+    fn late_output(&self) -> Option<Error> {
+        let build_of = |table| self.run.published.entries.get(table).map(|entry| entry.build.id);
+        let latest = self.step.tables().filter_map(build_of).max()?;
+        let late = self.step.tables().find(|table| build_of(table) != Some(latest))?;
+        let table = self.step.name();
+        let error = Error::step(format!("`{late}` lacks the `@NEW` rows that its step read while it was no output"))
+            .hint(format!(
+                "make it in a step of its own; or start all outputs afresh with `tablemill run {table} --on-rewrite \
+                 replace`, or go on without those rows with `skip`"
+            ));
+        self.step.accumulates().then_some(error)
+    }
+
+    /// The error for a table of the latest `@NEW` rows that a step downstream has yet to accumulate.
+    fn untaken_increment(&self) -> Option<Error> {
+        let (graph, published, table) = (self.run.graph, self.run.published, self.step.name());
+        published.live(table).filter(|entry| entry.rows > 0)?;
+        let takers = graph.increment_takers(self.index);
+        let is_passed_on = |input: &TableName| {
+            graph.producer(input).is_some_and(|producer| producer == self.index || takers.contains(&producer))
+        };
+        let is_behind = |taker: &usize| {
+            let taker = &graph.steps()[*taker];
+            let Some(build) = published_build(taker, published) else { return false };
+            taker
+                .inputs
+                .iter()
+                .filter(|input| is_passed_on(&input.table) && !taker.produces(&input.table))
+                .any(|input| {
+                    let now = published.live(&input.table).map(|entry| entry.version.as_str());
+                    build.recipe.version_read(&input.table).is_some_and(|read| Some(read) != now)
+                })
+        };
+        let behind = graph.steps()[takers.iter().copied().find(is_behind)?].name();
+        let names = joined(takers.iter().map(|taker| graph.steps()[*taker].name()), " ");
+        let error = Error::step(format!(
+            "`{table}` holds only its latest `@NEW` rows, and `{behind}` has not read them"
+        ));
+        Some(error.hint(format!(
+            "first run `tablemill run {names} --only`; or give the rows up with `tablemill run {table} --on-rewrite skip`"
+        )))
     }
 
     /// The step's inputs, with what the command says about those that were rewritten.
@@ -72,7 +130,7 @@ impl Builder<'_> {
             .detail(format!(
                 "replace  starts `{table}` afresh from all of `{input}`\n\
                  append   adds all of `{input}` to it, which may double rows\n\
-                 skip     adds nothing now, and goes on with the rows that come later"
+                 skip     adds nothing now, not even rows that are new, and goes on with those that come later"
             ))
             .hint(ask_for_choice(table))
             .at(&bound.input.location)

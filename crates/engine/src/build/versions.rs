@@ -57,12 +57,11 @@ impl Builder<'_> {
             if id != ancestry.parent {
                 context.store.record_ancestry(&id, ancestry)?;
             }
-        } else if let Some(base) = base.filter(|base| base.id != id) {
-            if comparison != Some(Comparison::Different)
-                || (are_alike(base, &contents) && self.is_repair(job)?)
-            {
-                self.record_same_rows(&id, base)?;
-            }
+        } else if let Some(base) = base.filter(|base| base.id != id)
+            && (comparison != Some(Comparison::Different)
+                || (are_alike(base, &contents) && self.is_repair(job)?))
+        {
+            self.record_same_rows(&id, base)?;
         }
         Ok(id)
     }

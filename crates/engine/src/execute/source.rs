@@ -4,6 +4,9 @@ mod assemble;
 mod manifest;
 mod members;
 mod reading;
+mod succession;
+
+use std::collections::HashMap;
 
 use tablemill_model::ancestry::{Ancestry, Relation};
 use tablemill_model::external::{Address, Layout};
@@ -102,6 +105,7 @@ fn read_folder(job: &Job, source: &Source, limit: &Limit) -> Result<Yielded> {
         folder::require_readable(unread.filter(is_filled).map(|file| file.shown.as_str()))?;
     }
     folder::require_distinct(source.data_files().map(|file| file.shown.as_str()))?;
+    require_no_links_within(source)?;
     let is_own = |state: &&str| !matches!(saved_state::writer(state), Some(Writer::External | Writer::Load));
     let mut yielded = read_rows(job, source, job.context(), job.state.as_deref().filter(is_own), limit)?;
     let is_exported = |file: &&SourceFile| {
@@ -115,6 +119,22 @@ fn read_folder(job: &Job, source: &Source, limit: &Limit) -> Result<Yielded> {
             .push(warning.hint("if their rows differ, rename one").at(&Location::file(&file.shown)));
     }
     Ok(yielded)
+}
+
+/// Fails for a link, such as `latest.csv`, to a file that is read anyway.
+fn require_no_links_within(source: &Source) -> Result<()> {
+    if !source.data_files().any(|file| file.path.is_symlink()) {
+        return Ok(());
+    }
+    let mut read = HashMap::new();
+    for file in source.data_files() {
+        if let Some(other) = read.insert(fs_err::canonicalize(&file.path)?, &file.shown) {
+            return Err(
+                folder::read_twice(other, &file.shown).hint("start the link's name with `_`, or remove it")
+            );
+        }
+    }
+    Ok(())
 }
 
 /// Whether the files alone say what the columns are, and no database or catalog does.
@@ -133,8 +153,12 @@ pub(super) fn read_rows(
     limit: &Limit,
 ) -> Result<Yielded> {
     let (context, table) = (job.context(), job.builder.step.name());
-    let earlier = Manifest::parse(state.filter(|_| job.base.is_some()))?;
+    let state = state.filter(|_| job.base.is_some());
+    let mut earlier = Manifest::parse(state)?;
     let members = members::matched(origin, source, &earlier, limit)?;
+    if state.is_none() {
+        earlier.removed = succession::removed_before(job, &members)?;
+    }
     let (options, revision) = (source.options.fingerprint(), revision::of(job.builder.step));
     let weight = if earlier.options != options {
         Weight::OtherOptions
@@ -177,16 +201,21 @@ pub(super) fn read_rows(
 
     let has_same_files = changes.edited == 0 && reading.has_same_counts(&pieces);
     let parent = parent.filter(|base| has_same_files && (changes.only_adds() || earlier.is_order_of(base)));
-    let ancestry =
-        parent.map(|base| Ancestry { parent: base.id.clone(), relation: changes.relation(&earlier) });
-    let is_append = ancestry.is_some() && changes.only_adds() && !changes.has_returned_files();
+    let is_append = parent.is_some() && changes.only_adds() && !changes.some_returned;
     let extends = trusted.filter(|base| is_append && only_grew(&base.schema, &schema));
 
     let warnings = inferred.warnings().chain(reading.file_warnings()).collect();
-    let (removed, history) = (changes.all_removed(&earlier), inferred.history);
+    let (removed, history) = (members::gone(&earlier, &reading.members), inferred.history);
     let mut manifest = Manifest { options, revision, removed, history, ..Manifest::default() };
     reading.record(&pieces, &mut manifest);
     let contents = assemble(context, trusted, schema, pieces, limit)?;
+    let ancestry = match parent {
+        _ if changes.some_returned => succession::after_return(job),
+        Some(parent) => {
+            succession::after_same_files(job, parent, changes.removed_rows(&earlier), &contents, limit)?
+        }
+        None => None,
+    };
     Ok(Yielded {
         outputs: vec![Some((contents, extends.map(|base| base.id.clone())))],
         state: Some(serde_json::to_string(&manifest)?),

@@ -6,6 +6,7 @@
 use serde_json::Value;
 use tablemill_model::Error;
 
+use super::state::State;
 use crate::execute::Job;
 
 /// The kinds of source that save state.
@@ -20,10 +21,19 @@ pub(crate) fn writer(state: &str) -> Option<Writer> {
     match serde_json::from_str(state).ok()? {
         Value::Array(files) if files.iter().all(Value::is_array) => Some(Writer::Load),
         Value::Object(fields) if fields.contains_key("subject") => Some(Writer::External),
-        Value::Object(fields) if fields.contains_key("files") && fields.contains_key("headers") => {
+        Value::Object(fields) if fields.contains_key("files") && fields.contains_key("columns") => {
             Some(Writer::Files)
         }
         _ => None,
+    }
+}
+
+/// The record of the files that were read, in the state of a local or an external source.
+pub(crate) fn manifest(state: String) -> Option<String> {
+    match writer(&state)? {
+        Writer::Files => Some(state),
+        Writer::External => serde_json::from_str::<State>(&state).ok()?.manifest,
+        Writer::Load => None,
     }
 }
 

@@ -18,7 +18,7 @@ pub(super) struct Manifest {
     #[serde(default, skip_serializing)]
     pub layout: Option<String>,
     pub files: Vec<Listed>,
-    /// The [`identity`] of each file with rows that was removed and has not come back.
+    /// The [`marks`] of each file with rows that was removed and has not come back.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub removed: Vec<String>,
     /// The distinct profiles that the files have.
@@ -50,6 +50,16 @@ impl Listed {
     pub fn identity(&self) -> String {
         identity(&self.name, self.content.as_deref().unwrap_or(&self.digest))
     }
+
+    /// A file without rows has none, since its return doubles nothing.
+    pub fn marks(&self) -> impl Iterator<Item = String> {
+        marks(&self.name, (self.rows > 0).then(|| self.identity()))
+    }
+}
+
+/// What a file is known by when it comes back: its [`identity`] or, if it was corrected meanwhile, its name.
+pub(super) fn marks(name: &str, identity: Option<String>) -> impl Iterator<Item = String> {
+    identity.into_iter().flat_map(move |identity| [identity, digest::of_value(&name)[..16].to_owned()])
 }
 
 /// What stays the same when a file is renamed: its bytes, and the `key=value` folders above it.

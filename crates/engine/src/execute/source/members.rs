@@ -1,9 +1,8 @@
 //! A source's files, matched with those that it last read: the same, renamed, edited, added or removed.
 
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
 use std::ops::Range;
 
-use tablemill_model::ancestry::Relation;
 use tablemill_model::fingerprint::Encode;
 use tablemill_model::source::Packing;
 use tablemill_model::source::folder::{Role, role, stem};
@@ -12,7 +11,7 @@ use tablemill_model::{Limit, Result, Source, SourceFile};
 use tablemill_read::Survey;
 
 use super::Origin;
-use super::manifest::{Listed, Manifest, identity};
+use super::manifest::{Listed, Manifest, identity, marks};
 use crate::context::Context;
 
 /// One of the source's files, and how its rows are got.
@@ -33,6 +32,10 @@ pub(super) struct Member<'a> {
 impl Member<'_> {
     fn identity(&self) -> Option<String> {
         Some(identity(&self.file.name, self.content.as_ref().or(self.digest.as_ref())?))
+    }
+
+    fn marks(&self) -> impl Iterator<Item = String> {
+        marks(&self.file.name, self.identity())
     }
 
     /// For a zip file, the names of the data files in it. Those of a new one are known once it has been read.
@@ -134,8 +137,8 @@ pub(super) struct Changes {
     added: usize,
     renamed: usize,
     pub removed: Vec<usize>,
-    /// The identities of new files that had been removed before.
-    returned: HashSet<String>,
+    /// Whether a new file had been removed before.
+    pub some_returned: bool,
 }
 
 impl Changes {
@@ -153,7 +156,7 @@ impl Changes {
                 for title in titles(&member.file.name, &member.entries(earlier)) {
                     new_endings.entry(title).or_default().insert(ending(&member.file.name));
                 }
-                changes.returned.extend(member.identity().filter(|identity| once_removed.contains(identity)));
+                changes.some_returned |= member.marks().any(|mark| once_removed.contains(&mark));
             }
         }
         // Where `a.csv.gz` takes the place of `a.csv`, its rows are not new.
@@ -182,27 +185,8 @@ impl Changes {
         self.edited == 0 && self.removed.is_empty()
     }
 
-    pub fn has_returned_files(&self) -> bool {
-        !self.returned.is_empty()
-    }
-
-    /// What the next manifest remembers of removed files.
-    pub fn all_removed(&self, earlier: &Manifest) -> Vec<String> {
-        let mut removed: Vec<String> =
-            earlier.removed.iter().filter(|identity| !self.returned.contains(*identity)).cloned().collect();
-        for file in self.removed.iter().map(|position| &earlier.files[*position]) {
-            if file.rows > 0 {
-                removed.push(file.identity());
-            }
-        }
-        removed
-    }
-
-    /// For files of which none was edited.
-    pub fn relation(&self, earlier: &Manifest) -> Relation {
-        if self.has_returned_files() {
-            return Relation::FileReturned;
-        }
+    /// The positions of the removed files' rows.
+    pub fn removed_rows(&self, earlier: &Manifest) -> Vec<Range<u64>> {
         let positions = earlier.positions();
         let mut removed: Vec<Range<u64>> = Vec::new();
         for rows in self.removed.iter().map(|position| &positions[*position]) {
@@ -212,8 +196,22 @@ impl Changes {
                 _ => removed.push(rows.clone()),
             }
         }
-        Relation::SameFiles { removed }
+        removed
     }
+}
+
+/// The marks of the files that `earlier` has or remembers, and that are not among `members`.
+pub(super) fn gone(earlier: &Manifest, members: &[Member]) -> Vec<String> {
+    let known: HashSet<usize> = members.iter().filter_map(|member| member.known).collect();
+    let unmatched = earlier.files.iter().enumerate().filter(|(position, _)| !known.contains(position));
+    let mut gone: BTreeSet<String> = unmatched.flat_map(|(_, file)| file.marks()).collect();
+    gone.extend(earlier.removed.iter().cloned());
+    if !gone.is_empty() {
+        for mark in members.iter().flat_map(Member::marks) {
+            gone.remove(&mark);
+        }
+    }
+    gone.into_iter().collect()
 }
 
 /// `None` if no files were read before, or in another way. A damaged manifest is left for the run to report.
@@ -243,5 +241,5 @@ pub(crate) fn describe_changes(context: &Context, source: &Source, state: Option
 /// For a plan: whether every file that was last read is still there, unchanged.
 pub(crate) fn only_gains_files(context: &Context, source: &Source, state: Option<&str>) -> Result<bool> {
     let changes = changes_since(context, source, state)?;
-    Ok(changes.is_some_and(|changes| changes.only_adds() && !changes.has_returned_files()))
+    Ok(changes.is_some_and(|changes| changes.only_adds() && !changes.some_returned))
 }
