@@ -154,7 +154,8 @@ class Queries:
                 f"with {short} as (select 1 as k) {rows} where {name}.k not in (from {short})",
                 f"select k, g, z as v, d, f, day from {name},"
                 " (with own as (select v as z) select z from range(2) as r(v), own)",
-                f"select n as k, 'a' as g, 1::bigint as v, 0.5 as d, 0::double as f, date '2026-01-01' as day from"
+                "select n as k, 'a' as g, 1::bigint as v, 0.5 as d, 0::double as f, "
+                "date '2026-01-01' as day from"
                 f" range(2) as {short}(k), (select {short}.k + count(*) % 3 as n from {name} group by k)",
             ]
         )

@@ -24,6 +24,7 @@ MASKS = [
     (r'seconds": [\d.e-]+', 'seconds": <n>'),
     (r"(?<!after )\b(\d+ ms|\d+\.\d s|\d+ min \d+ s)\b", "<t>"),
     (r"\b\d+(\.\d\d)? [kMG]?B\b", "<size>"),
+    (r"\(build [0-9a-f]{12}\)", "(build <--digest-->)"),
 ]
 
 

@@ -1,6 +1,7 @@
 """The messages of DuckDB that Tablemill reads, where its structured errors do not say enough.
 
-A release that words one otherwise costs a hint or a shortcut, and never a wrong table. These tests then say which.
+A release that words one otherwise costs a hint or a shortcut, and never a wrong table.
+These tests then say which.
 """
 
 import duckdb

@@ -53,7 +53,8 @@ INCREMENTAL = [
     "select raw.t.k, sum(raw.t.v) as v from raw.t group by raw.t.k having k > 1",
     "select t.k, count(*) as t from raw.t group by all order by t, k",
     "select t as whole, t.k from raw.t",
-    "select s.k, count(*) as n from raw.t left join raw.still s using (k) group by s.k, k order by k, n limit 3",
+    "select s.k, count(*) as n from raw.t left join raw.still s using (k) "
+    "group by s.k, k order by k, n limit 3",
     "select 'eu' as region, count(*) from raw.t where k = 3 group by all",
     "select 'eu' as region from raw.t group by 1",
     "select 'eu' as region, count(*) from raw.t where k = 9 group by region",
@@ -92,7 +93,9 @@ FULL = {
     "from (pivot raw.t on g in ('a') using sum(v) group by k)": "it uses `pivot` or `unpivot`",
     "select 'eu' as region from raw.t group by all": "may have no column to group by",
     "select 'eu' as region from raw.t having 1 = 1": "it makes one group, and has no aggregate",
-    "select 1 as a, a + 1 as b, [k for k in [1]] as c from raw.t group by all": "may have no column to group by",
+    "select 1 as a, a + 1 as b, [k for k in [1]] as c from raw.t group by all": (
+        "may have no column to group by"
+    ),
     "select k from raw.t where exists (from raw.still t where t.k = raw.t.k)": "only an alias",
     "select k from raw.t where exists (from (select {'k': 1} as t) where raw.t.k = 1)": "only an alias",
     "select [raw.t.k for t in [{'k': 7}]] as l from raw.t": "only an alias",

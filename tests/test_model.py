@@ -75,7 +75,7 @@ class World:
         self.project = Project(folder / "project", "[vars]\nleast = 0\n")
         self.clock, self.story = 0, []
         self.files, self.shops = {}, {}
-        # For each file that `kept.log` has read, its rows then; and whether it may be unable to tell new rows.
+        # The rows of each file when `kept.log` read it; and whether it may be unable to tell new rows.
         self.read, self.may_stop = {}, False
         # The files that `raw.events` has had on `main` since then.
         self.published = set()

@@ -412,7 +412,11 @@ def test_an_append_behind_a_table_of_the_latest_rows_gets_each_once(project):
 
 @pytest.mark.parametrize(("choice", "expected"), [("replace", [1, 2, 3, 4]), ("skip", [4])])
 def test_an_added_output_does_not_lack_rows_in_silence(project, drops, choice, expected):
-    step = '@tm.transform(inputs={{"t": "raw.t@NEW"}}, outputs={0}, write="append")\ndef f(t): return (t,) * len({0})'
+    step = """
+        @tm.transform(inputs={{"t": "raw.t@NEW"}}, outputs={0}, write="append")
+        def f(t):
+            return (t,) * len({0})
+    """
     project.python("tables/m/f.py", step.format(["one", "two"]))
     project.run()
     project.python("tables/m/f.py", step.format(["three", "one", "two"]))

@@ -144,7 +144,8 @@ def test_none_closes_no_key_and_an_empty_batch_closes_all(project):
         import pyarrow as pa
         @tm.transform(write="scd2", key="id", close_missing=True)
         def t(ctx: tm.Context):
-            return {"one": pa.table({"id": [1]}), "none": None, "empty": (row for row in [])}[ctx.vars["give"]]
+            results = {"one": pa.table({"id": [1]}), "none": None, "empty": (row for row in [])}
+            return results[ctx.vars["give"]]
         """,
     )
     for give, is_open in [("one", True), ("none", True), ("empty", False)]:

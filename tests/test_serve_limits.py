@@ -19,9 +19,11 @@ def refusal(server, path, sql):
 
 
 def test_one_huge_value_is_held_to_the_limits(project):
-    with Server(project, "--query-memory", "100", "--query-time", "2s") as server:
+    with Server(project, "--query-memory", "100") as server:
         for path in ("/query", "/query/csv"):
             assert refusal(server, path, HUGE) == "the query needs more than 100 MB of memory"
+        assert server.rows("select 1") == [["1"]]
+    with Server(project, "--query-memory", "100", "--query-time", "2s") as server:
         assert refusal(server, "/query", SLOW) == "the query timed out after 2 s"
         assert len(refusal(server, "/query", "select error(repeat('x', 1000000))")) < 100_000
         assert server.rows("select 1") == [["1"]]

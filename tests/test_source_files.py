@@ -115,7 +115,8 @@ def test_a_numbered_file_is_no_repacked_one(project):
 def test_the_folder_of_a_connection_is_read_like_a_local_one(project):
     project.write(
         "tablemill.toml",
-        '[connections.drop]\ntype = "files"\nurl = "drop"\n[sources."raw.t"]\nconnection = "drop"\npath = "in/"',
+        '[connections.drop]\ntype = "files"\nurl = "drop"\n'
+        '[sources."raw.t"]\nconnection = "drop"\npath = "in/"',
     )
     for name, content in {
         "1.csv": b"id\n1\n",

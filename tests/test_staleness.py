@@ -138,12 +138,14 @@ def test_a_folder_equals_its_files_after_any_history(project, seed):
 
 
 def test_an_unchanged_file_is_not_read_again(project):
-    """Reading a file with a title says so, which shows which files were read."""
-    for name in "ab":
-        project.write(f"tables/raw/t/{name}.csv", "Report\n\nid,n\n1,2\n")
-    assert project.call("run").stderr.count("passed over the title") == 2
-    project.write("tables/raw/t/b.csv", "id,n\n3,4\n")
-    assert "passed over the title" not in project.call("run").stderr
+    """Its rows stay in the store's file that they were first written to, and its warning stays with them."""
+    project.write("tables/raw/t/a.csv", "Report\n\nid,n\n1,2\n")
+    project.run()
+    [first] = project.json("show", "raw.t")["files"]
+    for text, warnings in [("Report\n\nid,n\n5,6\n", 2), ("id,n\n3,4\n", 1)]:
+        project.write("tables/raw/t/b.csv", text)
+        assert project.call("run").stderr.count("passed over the title") == warnings
+        assert project.json("show", "raw.t")["files"][0] == first
     assert project.rows("from raw.t") == [(1, 2), (3, 4)]
 
 

@@ -11,10 +11,10 @@ LISTED = set(re.findall(r'"(\w+)"', SOURCE.read_text()))
 # DuckDB marks these as unstable, but here they follow from their arguments.
 STEADY = set(
     """
-    + - century date_diff date_part date_sub date_trunc datediff datepart datesub datetrunc day dayname dayofmonth
-    dayofweek dayofyear decade era generate_series hour isodow isoyear julian last_day make_timestamptz microsecond
-    millennium millisecond minute month monthname quarter range second strftime time_bucket timezone timezone_hour
-    timezone_minute week weekday weekofyear year yearweek
+    + - century date_diff date_part date_sub date_trunc datediff datepart datesub datetrunc day dayname
+    dayofmonth dayofweek dayofyear decade era generate_series hour isodow isoyear julian last_day
+    make_timestamptz microsecond millennium millisecond minute month monthname quarter range second strftime
+    time_bucket timezone timezone_hour timezone_minute week weekday weekofyear year yearweek
     current_database current_schema current_schemas in_search_path error setseed sleep_ms write_log
     """.split()  # noqa: SIM905
 )

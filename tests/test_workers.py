@@ -171,7 +171,8 @@ def test_a_step_leaves_no_setting_or_cached_line_to_the_next(project):
 
         @tm.transform(inputs={"first": "m.first"})
         def second(first):
-            seen = [decimal.Decimal("123.45") * 1, pd.get_option("display.precision"), linecache.getline("note.txt", 1)]
+            line = linecache.getline("note.txt", 1)
+            seen = [decimal.Decimal("123.45") * 1, pd.get_option("display.precision"), line]
             return pd.DataFrame({"seen": [" ".join(map(str, seen))]})
         """,
     )
