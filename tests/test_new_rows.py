@@ -5,6 +5,7 @@ import re
 import deltalake
 import pyarrow as pa
 import pytest
+from serving import Server
 
 APPEND = '--| write = "append"\n--| inputs = {{ t = "{}@NEW" }}\nselect id from t'
 NOTES = """
@@ -14,6 +15,7 @@ import pyarrow as pa
 def log(notes: tm.Files):
     return pa.table({"id": pa.array([int(notes.open(name).read()) for name in notes.ls()], "int64")})
 """
+LAKE = 'connections.lake.url = "lake"\n[sources."raw.t"]\nconnection = "lake"\npath = "t"\nformat = "delta"'
 
 
 def ids(project, table="m.log"):
@@ -128,6 +130,9 @@ def test_a_reader_of_files_passes_over_archived_ones_and_stops_at_an_edit(projec
     project.run()
     assert ids(project) == [1, 2, 3]
     project.write("tables/raw/notes/c.txt", "4")
+    assert "was rewritten" in project.error()
+    project.run("m.log", "--on-rewrite", "skip")
+    project.write("tables/raw/notes/back.txt", "1")
     assert "was rewritten" in project.error()
 
 
@@ -373,10 +378,7 @@ def test_files_that_are_exported_again_under_other_names_are_not_new(project, dr
 
 def test_a_lake_that_swaps_its_files_doubles_no_row(project):
     table = project.root / "lake/t"
-    project.write(
-        "tablemill.toml",
-        'connections.lake.url = "lake"\n[sources."raw.t"]\nconnection = "lake"\npath = "t"\nformat = "delta"',
-    )
+    project.write("tablemill.toml", LAKE)
     project.write("tables/m/log.sql", APPEND.format("raw.t"))
     for id in (1, 2):
         deltalake.write_deltalake(table, pa.table({"id": [id], "v": [id]}), mode="append")
@@ -389,24 +391,82 @@ def test_a_lake_that_swaps_its_files_doubles_no_row(project):
     assert "was rewritten" in project.error()
 
 
+def test_a_partitioned_lake_keeps_the_right_rows_through_compaction_and_retention(project):
+    table = project.root / "lake/t"
+    project.write("tablemill.toml", LAKE)
+    project.write("tables/m/log.sql", APPEND.format("raw.t"))
+
+    def add(id, day):
+        deltalake.write_deltalake(
+            table, pa.table({"id": [id], "day": [day]}), mode="append", partition_by=["day"]
+        )
+
+    for id, day in [(1, "a"), (2, "b"), (3, "a")]:
+        add(id, day)
+        project.run()
+    deltalake.DeltaTable(table).optimize.compact()
+    project.run()
+    deltalake.DeltaTable(table).delete("day = 'b'")
+    add(4, "c")
+    project.run()
+    assert (ids(project, "raw.t"), ids(project)) == ([1, 3, 4], [1, 2, 3, 4])
+
+
 def test_a_link_to_a_file_that_is_read_anyway_is_refused(project, drops):
     (drops / "latest.csv").symlink_to("2.csv")
     assert "would be read twice" in project.error()
 
 
-def test_an_append_behind_a_table_of_the_latest_rows_gets_each_once(project):
-    project.write("tables/m/latest.sql", '--| inputs = { t = "raw.t@NEW" }\nfrom t')
+LATEST = '--| inputs = { t = "raw.t@NEW" }\nfrom t'
+
+
+def test_an_append_behind_a_table_of_the_latest_rows_is_refused(project):
+    project.write("tables/raw/t/1.csv", "id\n1\n")
+    project.write("tables/m/latest.sql", LATEST)
     project.write("tables/m/between.sql", "select id from m.latest")
     project.write("tables/m/log.sql", '--| write = "append"\nfrom m.between')
-    for id, arguments in [(1, []), (2, []), (3, ["--full-refresh"]), (4, ["m.latest"])]:
+    assert "holds only its latest `@NEW` rows, and `m.log` adds" in project.call("run", code=2).stderr
+    project.write("tables/m/latest.sql", f'--| write = "append"\n{LATEST}')
+    project.write("tables/m/log.sql", APPEND.format("m.between"))
+    for id in (2, 3):
         project.write(f"tables/raw/t/{id}.csv", f"id\n{id}\n")
-        project.run(*arguments)
+        project.run("--full-refresh")
+    assert ids(project) == [1, 2, 3]
+
+
+def test_an_upsert_behind_a_table_of_the_latest_rows_misses_none(project):
+    project.write("tables/m/latest.sql", LATEST)
+    project.write("tables/m/between.sql", "select id from m.latest")
+    project.write("tables/m/log.sql", '--| write = "upsert"\n--| key = "id"\nfrom m.between')
+    for id in (1, 3):
+        project.write(f"tables/raw/t/{id}.csv", f"id\n{id}\n")
+        project.run("m.latest")
+        project.write(f"tables/raw/t/{id + 1}.csv", f"id\n{id + 1}\n")
+        assert "`tablemill run m.between m.log --only`" in project.call("run", code=1).stderr
+        project.run("m.between", "m.log", "--only")
+        project.run()
     project.write("tables/raw/t/5.csv", "id\n5\n")
-    assert "`tablemill run m.between m.log --only`" in project.call("run", code=1).stderr
-    project.run("m.between", "m.log", "--only")
+    project.run("m.latest")
+    project.write("tables/raw/t/6.csv", "id\n6\n")
+    with Server(project) as server:
+        server.expect("select count(*) from m.log", 6)
+    assert ids(project) == [1, 2, 3, 4, 5, 6]
+
+
+def test_an_edit_does_not_hide_that_a_file_came_back(project, drops):
+    text = (drops / "1.csv").read_text()
+    (drops / "1.csv").unlink()
     project.run()
-    assert ids(project) == [1, 2, 3, 4, 5]
-    project.write("tables/raw/t/5.csv", "id\n6\n")
+    (drops / "1.csv").write_text(text)
+    project.run("raw")
+    project.write("tables/raw/t/2.csv", "id,v\n3,3\n4,4\n")
+    assert "was rewritten" in project.error()
+
+
+def test_merged_files_are_not_new_while_others_are_archived(project, drops):
+    for file in drops.iterdir():
+        file.unlink()
+    project.write("tables/raw/t/merged.csv", "v,id\n3,3\n4,4\n5,5\n")
     assert "was rewritten" in project.error()
 
 

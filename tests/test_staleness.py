@@ -131,9 +131,9 @@ def test_a_folder_equals_its_files_after_any_history(project, seed):
                 for each in (before, files)
             )
             is_edited = any(files.get(name, rows) != rows for name, rows in before.items())
-            only_grew = old <= new and not is_edited
-            added = sorted(n for _, *rows in new - old for n in rows)
-            assert sorted(handle.read("a.new")["n"]) == (added if only_grew else everything)
+            added, gone = (sorted(n for _, *rows in each for n in rows) for each in (new - old, old - new))
+            is_rewritten = is_edited or set(added) & set(gone)
+            assert sorted(handle.read("a.new")["n"]) == (everything if is_rewritten else added)
         seen = everything
 
 

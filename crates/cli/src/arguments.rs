@@ -210,7 +210,7 @@ pub struct RunArgs {
     /// Run the steps as if for the first time; a table that accumulates rows must be named
     #[arg(long)]
     pub full_refresh: bool,
-    /// Settle a rewritten `@NEW` input of the named table, which appends: replace, append or skip
+    /// Say what the named table does where it could double or miss rows: replace, append or skip
     #[arg(long, value_name = "CHOICE", conflicts_with = "full_refresh")]
     pub on_rewrite: Option<OnRewrite>,
     /// Publish what succeeds even if some steps fail

@@ -93,6 +93,20 @@ pub fn difference_in_any_order(columns: &[Column], a: &str, b: &str) -> String {
     )
 }
 
+/// A query that gives a row if most rows of `new` are in `old`, or most rows of one section of `old` are in `new`.
+/// `sizes` has the number of rows in each section.
+pub fn overlap(columns: &[Column], old: &str, sizes: &[u64], new: &str) -> String {
+    let (value, sizes) = (row_value(columns, "t."), joined(sizes, ", "));
+    format!(
+        "with old as (select {value} as v, row_number() over () as place from {old} as t),
+         new as (select {value} as v from {new} as t),
+         sections as (select size, sum(size) over (order by n) as last from unnest([{sizes}]) with ordinality as s(size, n))
+         select 1 from (from old semi join new using (v)) asof join sections on place <= last
+         group by last, size having 2 * count(*) > size
+         union all select 1 from new semi join old using (v) having 2 * count(*) > (select count(*) from new)"
+    )
+}
+
 /// A query for the rows that `new` has beyond those of `old`, in their order. Rows are compared in `shared`
 /// alone. Of rows that agree in those, the ones with values in `others` count as the later ones.
 pub fn rows_beyond(shared: &[Column], others: &[Column], old: &str, new: &str) -> String {

@@ -71,7 +71,7 @@ impl<'a> Inspector<'a> {
         let modules = discovery.found.iter().flat_map(|found| &found.modules);
         let files = modules.map(String::as_str).chain([file]).collect();
         let reader = Reader { files, packages: Vec::new(), neighbours: &Vec::new };
-        let read = evidence.facts(context, &reader, Reach::Machine)?;
+        let mut read = evidence.facts(context, &reader, Reach::Machine)?;
         let root = &context.workspace.config.root;
         for (fact, _) in &read {
             // A data file that is read on import shapes the code as a module does.
@@ -84,6 +84,9 @@ impl<'a> Inspector<'a> {
                 discovery.found.iter_mut().for_each(|found| found.modules.push(path.clone()));
             }
         }
+        // The digest covers these already.
+        let watched: BTreeSet<&String> = discovery.watched.iter().collect();
+        read.retain(|(fact, _)| !matches!(fact, Fact::File(path) if watched.contains(path)));
         let remembered = Remembered { digest: self.digest_of(&discovery)?, discovery, read };
         let was_edited = remembered.discovery.watched.iter().any(|file| evidence.was_edited(root, file));
         if !was_edited && evidence.is_repeatable() && !remembered.shows_variable() {

@@ -7,9 +7,14 @@ use std::collections::{HashMap, HashSet, VecDeque};
 
 use tablemill_duck::relation::rows_beyond;
 use tablemill_model::ancestry::{Position, Relation};
-use tablemill_model::{Blob, Column, Contents, Kind, Limit, Part, Result, Schema, Shape, Version, VersionId};
+use tablemill_model::text::joined;
+use tablemill_model::{
+    Blob, Column, Error, Graph, Input, Kind, Limit, Part, Result, Schema, Shape, Step, Version, VersionId,
+};
+use tablemill_store::Snapshot;
 
 use crate::context::Context;
+use crate::facts::published_build;
 
 /// How one version came from another.
 struct Link {
@@ -118,18 +123,18 @@ impl Context<'_> {
     /// another order, in wider types, and have more columns.
     pub fn added_by_value(&self, read: &str, now: &Version, limit: &Limit) -> Result<Option<Vec<Part>>> {
         let Some(old) = self.store.find_intact(read)? else { return Ok(None) };
+        let (shared, others): (Vec<Column>, Vec<Column>) =
+            now.schema.iter().cloned().partition(|column| old.schema.find(&column.name).is_some());
         let is_table = old.shape == Shape::Table && now.shape == Shape::Table;
-        if !is_table
-            || now.rows() < old.rows()
-            || old.schema.names().any(|name| now.schema.find(name).is_none())
-        {
+        if !is_table || now.rows() < old.rows() || shared.len() < old.schema.len() {
             return Ok(None);
         }
         // After a `restore`, rows that look added are ones that the step has read in an earlier version.
         if self.position(&now.id, read)?.is_some() {
             return Ok(None);
         }
-        let query = self.rows_beyond(&old, now)?;
+        let old_rows = self.converted(&old, &Schema::new(shared.clone())?, |_| Default::default())?;
+        let query = rows_beyond(&shared, &others, &format!("({old_rows})"), &self.scan(&now.parts)?);
         match self.write_part(&mut self.session(limit)?, &query) {
             Ok(added) => Ok((added.rows == now.rows() - old.rows()).then(|| vec![added])),
             // An old value does not fit its column's new type, so its row is gone.
@@ -137,17 +142,30 @@ impl Context<'_> {
             Err(error) => Err(error),
         }
     }
+}
 
-    /// A query for the rows of `now` that `old` lacks, going by the columns that both have.
-    pub fn rows_beyond(&self, old: &Contents, now: &Contents) -> Result<String> {
-        let (shared, others): (Vec<Column>, Vec<Column>) =
-            now.schema.iter().cloned().partition(|column| old.schema.find(&column.name).is_some());
-        if shared.is_empty() {
-            return Ok(format!("from {}", self.scan(&now.parts)?));
-        }
-        let old_rows = self.converted(old, &Schema::new(shared.clone())?, |_| Default::default())?;
-        Ok(rows_beyond(&shared, &others, &format!("({old_rows})"), &self.scan(&now.parts)?))
-    }
+/// The error for a step whose table holds only its latest `@NEW` rows, if it would replace rows that a step
+/// downstream has yet to accumulate.
+pub(crate) fn untaken_increment(graph: &Graph, published: &Snapshot, step: usize) -> Option<Error> {
+    let (takers, table) = (graph.increment_takers(step), graph.steps()[step].name());
+    published.live(table).filter(|entry| entry.rows > 0)?;
+    let is_passed_on =
+        |input: &Input| graph.producer(&input.table).is_some_and(|at| at == step || takers.contains(&at));
+    let is_behind = |taker: &&Step| {
+        let Some(build) = published_build(taker, published) else { return true };
+        taker.inputs.iter().filter(|input| is_passed_on(input)).any(|input| {
+            let now = published.live(&input.table).map(|entry| entry.version.as_str());
+            build.recipe.version_read(&input.table) != now
+        })
+    };
+    let takers = || takers.iter().map(|&at| &graph.steps()[at]);
+    let behind = takers().find(is_behind)?.name();
+    let names = joined(takers().map(Step::name), " ");
+    let error =
+        Error::step(format!("`{table}` holds only its latest `@NEW` rows, and `{behind}` has not read them"));
+    Some(error.hint(format!(
+        "first run `tablemill run {names} --only`; or give the rows up with `tablemill run {table} --on-rewrite skip`"
+    )))
 }
 
 /// How the files of a table differ from those that a step has read.

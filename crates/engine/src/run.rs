@@ -121,7 +121,7 @@ impl Workspace {
         let selected = select(&graph, &published, &options.selection)?;
         if options.on_rewrite.is_some() && selected.named.is_empty() {
             return Err(Error::usage("`--on-rewrite` applies only to tables that the command names")
-                .hint("name the table that appends: `tablemill run TABLE --on-rewrite …`"));
+                .hint("name the table whose step has stopped: `tablemill run TABLE --on-rewrite …`"));
         }
         if !options.keep_going {
             Error::all(selected.errors.clone())?;
@@ -247,9 +247,8 @@ pub(crate) fn refreshed(
             || options.truncate.as_ref().is_some_and(|table| graph.steps()[**step].produces(table))
     });
     let asked = asked.filter(|step| !matches!(graph.steps()[**step].body, tablemill_model::Body::Saved));
-    let is_spared = |step: &tablemill_model::Step| step.accumulates() || step.feeds_append;
     let (refreshed, spared): (BTreeSet<usize>, _) =
-        asked.partition(|step| !is_spared(&graph.steps()[**step]) || selected.named.contains(step));
+        asked.partition(|step| !graph.steps()[**step].accumulates() || selected.named.contains(step));
     let names = listed(spared.iter().map(|&step| graph.steps()[step].name()));
     let note = format!(
         "not refreshed, since their rows cannot be built again: {names}; name a table to start it afresh"

@@ -25,6 +25,8 @@ pub enum Relation {
     SameFiles { removed: Vec<Range<u64>> },
     /// For a source: a file that had been removed is back, so rows that look new may have been read before.
     FileReturned,
+    /// For a source: files were edited, or swapped for others.
+    Edited,
 }
 
 /// Follows a reader's position in a table from one version to the next.
@@ -44,7 +46,10 @@ impl Position {
     pub fn across(self, relation: &Relation, parent_rows: u64) -> Self {
         match (self, relation) {
             (_, Relation::FileReturned) => Self::Lost,
+            // The rows that left may be ones that were never read.
+            (Self::Mixed, Relation::SameFiles { removed }) if !removed.is_empty() => Self::Lost,
             (Self::Mixed | Self::Lost, _) => self,
+            (Self::After { .. }, Relation::Edited) => Self::Mixed,
             (Self::After { rows, .. }, Relation::SameRows) if rows == parent_rows || rows == 0 => self,
             (Self::After { .. }, Relation::SameRows) => Self::Mixed,
             (Self::After { rows, some_removed }, Relation::SameFiles { removed }) => {
@@ -94,6 +99,9 @@ mod tests {
             (after(6, false), Relation::SameRows, Position::Mixed),
             (Position::Mixed, Relation::FileReturned, Position::Lost),
             (Position::Lost, without(&[]), Position::Lost),
+            (after(6, false), Relation::Edited, Position::Mixed),
+            (Position::Mixed, without(&[(0, 1)]), Position::Lost),
+            (Position::Lost, Relation::Edited, Position::Lost),
         ] {
             assert_eq!(from.across(&relation, 10), to, "{from:?} {relation:?}");
         }

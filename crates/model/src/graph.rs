@@ -36,10 +36,7 @@ impl Graph {
             graph.defer_checks();
             graph.report_cycles();
         }
-        for index in 0..graph.steps.len() {
-            let takers = graph.increment_takers(index);
-            graph.steps[index].feeds_append = takers.iter().any(|&taker| graph.steps[taker].adds_to_itself());
-        }
+        graph.link_increments();
         graph
     }
 
@@ -124,6 +121,25 @@ impl Graph {
         }
         takers.reverse();
         takers
+    }
+
+    /// Nothing tells a step that appends whether an increment is new, or one that it has had, so that is refused.
+    fn link_increments(&mut self) {
+        for index in 0..self.steps.len() {
+            let takers = self.increment_takers(index);
+            self.steps[index].feeds_accumulation = !takers.is_empty();
+            let step = &self.steps[index];
+            let Some(taker) = takers.iter().map(|&at| &self.steps[at]).find(|taker| taker.appends_new_rows())
+            else {
+                continue;
+            };
+            let (table, taker) = (step.name(), taker.name());
+            let error = Error::project(format!("`{table}` holds only its latest `@NEW` rows, and `{taker}` adds them to its own"))
+                .detail("it would get rows twice after a refresh or an edit, and miss those of a run that left it out")
+                .hint(format!("give `{table}` the option `write = \"append\"`, and have `{taker}` read its input with `@NEW`"));
+            self.problems
+                .push(Problem { error: error.at(&step.origin), tables: step.tables().cloned().collect() });
+        }
     }
 
     fn assign_producers(&mut self) {

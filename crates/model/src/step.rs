@@ -35,8 +35,8 @@ pub struct Step {
     pub may_ask_for_itself: bool,
     /// The tables that its checks read and that are built from its own. The graph finds them.
     pub checked_downstream: Vec<TableName>,
-    /// Whether its table holds only the latest `@NEW` rows, and a step downstream appends those. The graph finds out.
-    pub feeds_append: bool,
+    /// Whether it [holds an increment](Self::holds_increment) that a step downstream accumulates. The graph finds out.
+    pub feeds_accumulation: bool,
 }
 
 impl Step {
@@ -58,7 +58,7 @@ impl Step {
             continuity: None,
             may_ask_for_itself: false,
             checked_downstream: Vec::new(),
-            feeds_append: false,
+            feeds_accumulation: false,
         }
     }
 
@@ -108,12 +108,12 @@ impl Step {
     /// Whether it would double rows if an `@NEW` input gave it some again. Writing by key is safe to repeat,
     /// unless the step builds on its own rows, as running totals do.
     pub fn appends_new_rows(&self) -> bool {
-        self.continuity.is_none() && (self.adds_to_itself() || self.feeds_append)
+        self.continuity.is_none() && self.adds_to_itself()
     }
 
     /// Whether it would lack rows for good if an `@NEW` input never gave it some.
     pub fn collects_new_rows(&self) -> bool {
-        self.continuity.is_none() && (self.accumulates() || self.feeds_append)
+        self.continuity.is_none() && (self.accumulates() || self.feeds_accumulation)
     }
 
     /// Whether each run replaces its table with just what the latest `@NEW` rows give.

@@ -17,6 +17,7 @@ from dataclasses import dataclass, field
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from pathlib import Path
 from types import CodeType, ModuleType
+from typing import Any
 
 ROOT = Path.cwd()
 _OWN = str(Path(__file__).parent.parent) + os.sep
@@ -163,7 +164,9 @@ def isolated() -> Iterator[Loaded]:
 
 def _reset_pandas_options() -> None:
     """One by one, since `reset_option("all")` takes long, and warns."""
-    if config := sys.modules.get("pandas._config.config"):
+    config: Any = sys.modules.get("pandas._config.config")
+    # pandas may not be loaded, and these names are its private ones.
+    with contextlib.suppress(AttributeError):
         for name, option in config._registered_options.items():
             group, key = config._get_root(name)
             if group[key] is not option.defval:

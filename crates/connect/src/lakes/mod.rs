@@ -19,6 +19,7 @@ use crate::delivery::{Found, Load};
 use crate::python::Client;
 use crate::rows::Receiver;
 use crate::{Cursor, Piece, Table};
+use tablemill_model::source::folder::partition;
 
 pub(crate) struct Lake<'a> {
     client: Client<'a>,
@@ -43,15 +44,23 @@ impl<'a> Lake<'a> {
     }
 }
 
+/// A name whose folder stands for the file's partition. The path will not do, since a folder such as `day=1` in it
+/// would be taken for a column.
+fn piece_name(path: Option<&str>) -> String {
+    match path.map(partition).unwrap_or_default() {
+        partition if partition.is_empty() => digest::of_value(&path),
+        partition => format!("{}/{}", digest::of_value(&partition), digest::of_value(&path)),
+    }
+}
+
 impl Table for Lake<'_> {
     fn list(&mut self) -> Result<Vec<Piece>> {
         let Listing { version, shape, files } = self.client.call("list_files", json!({}))?;
         let mut files: Vec<_> = files.into_iter().map(|(path, state)| (Some(path), state)).collect();
         // A table without files still has columns.
         files.extend(files.is_empty().then(|| (None, String::new())));
-        // A path is no name, since a folder such as `day=1` in it would be taken for a column.
         let piece = |(path, state): &(Option<String>, String)| {
-            Piece::parquet(digest::of_value(path), digest::of_value(&(&shape, state)))
+            Piece::parquet(piece_name(path.as_deref()), digest::of_value(&(&shape, state)))
         };
         let pieces: Vec<_> = files.iter().map(piece).collect();
         self.files = pieces.iter().zip(files).map(|(piece, (path, _))| (piece.name.clone(), path)).collect();

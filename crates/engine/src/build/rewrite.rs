@@ -3,12 +3,11 @@
 use std::sync::atomic::Ordering;
 
 use tablemill_model::ancestry::OnRewrite;
-use tablemill_model::text::joined;
-use tablemill_model::{Error, Reason, Result, Shape, TableName};
+use tablemill_model::{Error, Reason, Result, Shape};
 
 use super::Builder;
-use crate::facts::published_build;
 use crate::inputs::Bound;
+use crate::new_rows::untaken_increment;
 use crate::staleness::ask_for_choice;
 
 impl Builder<'_> {
@@ -36,7 +35,8 @@ impl Builder<'_> {
         if self.is_afresh() || !self.follows_new_rows() {
             return Ok(());
         }
-        let Some(error) = self.late_output().or_else(|| self.untaken_increment()) else { return Ok(()) };
+        let untaken = || untaken_increment(self.run.graph, self.run.published, self.index);
+        let Some(error) = self.late_output().or_else(untaken) else { return Ok(()) };
         if self.choice().ok_or(error)? == OnRewrite::Replace {
             self.afresh.store(true, Ordering::Relaxed);
         }
@@ -55,36 +55,6 @@ impl Builder<'_> {
                  replace`, or go on without those rows with `skip`"
             ));
         self.step.accumulates().then_some(error)
-    }
-
-    /// The error for a table of the latest `@NEW` rows that a step downstream has yet to accumulate.
-    fn untaken_increment(&self) -> Option<Error> {
-        let (graph, published, table) = (self.run.graph, self.run.published, self.step.name());
-        published.live(table).filter(|entry| entry.rows > 0)?;
-        let takers = graph.increment_takers(self.index);
-        let is_passed_on = |input: &TableName| {
-            graph.producer(input).is_some_and(|producer| producer == self.index || takers.contains(&producer))
-        };
-        let is_behind = |taker: &usize| {
-            let taker = &graph.steps()[*taker];
-            let Some(build) = published_build(taker, published) else { return false };
-            taker
-                .inputs
-                .iter()
-                .filter(|input| is_passed_on(&input.table) && !taker.produces(&input.table))
-                .any(|input| {
-                    let now = published.live(&input.table).map(|entry| entry.version.as_str());
-                    build.recipe.version_read(&input.table).is_some_and(|read| Some(read) != now)
-                })
-        };
-        let behind = graph.steps()[takers.iter().copied().find(is_behind)?].name();
-        let names = joined(takers.iter().map(|taker| graph.steps()[*taker].name()), " ");
-        let error = Error::step(format!(
-            "`{table}` holds only its latest `@NEW` rows, and `{behind}` has not read them"
-        ));
-        Some(error.hint(format!(
-            "first run `tablemill run {names} --only`; or give the rows up with `tablemill run {table} --on-rewrite skip`"
-        )))
     }
 
     /// The step's inputs, with what the command says about those that were rewritten.

@@ -1,7 +1,6 @@
 //! Whether a step's result is a new version of its table. Keeping the old one stops a rerun from spreading.
 
 use tablemill_model::ancestry::{Ancestry, Relation};
-use tablemill_model::external::{Address, Layout};
 use tablemill_model::ordering::RowOrder;
 use tablemill_model::{
     Body, Contents, Fact, Facts, Output, Reason, Result, Strategy, Version, VersionId, Write,
@@ -32,7 +31,7 @@ impl Builder<'_> {
     ) -> Result<VersionId> {
         let (context, limit) = (self.run.context, self.limit());
         let base = base.filter(|_| !output.renews);
-        let order = if ancestry.is_some() { RowOrder::Exact } else { self.row_order(&contents, is_rerun) };
+        let order = self.row_order(&contents, is_rerun);
         let mut candidate = Candidate::new(context, &contents, &limit);
         let comparison = base.map(|base| candidate.compare(base, &order)).transpose()?;
         let mut known = base.filter(|_| comparison == Some(Comparison::Same) && !self.is_afresh());
@@ -57,11 +56,15 @@ impl Builder<'_> {
             if id != ancestry.parent {
                 context.store.record_ancestry(&id, ancestry)?;
             }
-        } else if let Some(base) = base.filter(|base| base.id != id)
-            && (comparison != Some(Comparison::Different)
-                || (are_alike(base, &contents) && self.is_repair(job)?))
-        {
-            self.record_same_rows(&id, base)?;
+        } else if let Some(base) = base.filter(|base| base.id != id) {
+            if comparison != Some(Comparison::Different)
+                || (are_alike(base, &contents) && self.is_repair(job)?)
+            {
+                self.record_same_rows(&id, base)?;
+            } else if self.reads_files() {
+                let edited = Ancestry { parent: base.id.clone(), relation: Relation::Edited };
+                context.store.record_ancestry(&id, &edited)?;
+            }
         }
         Ok(id)
     }
@@ -114,19 +117,27 @@ impl Builder<'_> {
         self.previous().is_some_and(|build| build.recipe.is_made_from(declared, observed))
     }
 
+    /// Whether it is a source of plain files or of a lake's, as opposed to a database's rows.
+    fn reads_files(&self) -> bool {
+        let connections = &self.run.context.workspace.config.connections;
+        match &self.step.body {
+            Body::Source(_) => true,
+            Body::External(source) => connections
+                .get(&source.locator.connection)
+                .is_ok_and(|connection| !connection.system.is_database()),
+            _ => false,
+        }
+    }
+
     fn row_order(&self, contents: &Contents, is_rerun: bool) -> RowOrder {
         match &self.step.body {
-            Body::Source(_) => RowOrder::Exact,
-            Body::External(source) => match (&source.locator.address, source.locator.format) {
-                (Address::Path(_), None | Some(Layout::Files(_))) => RowOrder::Exact,
-                (Address::Query(query), _) => RowOrder::of_query(query, &contents.schema),
-                _ => RowOrder::Undefined,
-            },
+            // A source finds each file's rows by their position, so its table must follow the order of its files.
+            _ if self.reads_files() => RowOrder::Exact,
             Body::Query(query) => RowOrder::of_query(&query.text, &contents.schema),
             // A frame that is made from the same things in another order was in no particular order.
             Body::Function(_) if is_rerun => RowOrder::Undefined,
             Body::Function(_) => RowOrder::Exact,
-            Body::Load(_) | Body::Saved => RowOrder::Undefined,
+            Body::Source(_) | Body::External(_) | Body::Load(_) | Body::Saved => RowOrder::Undefined,
         }
     }
 }

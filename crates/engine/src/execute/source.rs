@@ -91,7 +91,17 @@ pub(super) fn execute(job: &Job, source: &Source, limit: &Limit) -> Result<Yield
         match source_files::keep(job, source, contents, limit)? {
             Kept::All => {}
             Kept::SomeRemoved => *extends = None,
-            Kept::SomeEdited => (*extends, yielded.ancestry) = (None, None),
+            Kept::SomeEdited => {
+                *extends = None;
+                yielded.ancestry.take_if(|ancestry| ancestry.relation != Relation::FileReturned);
+            }
+        }
+        if contents.shape == Shape::Files {
+            let (manifest, some_returned) = succession::of_files_alone(job, &contents.blobs)?;
+            yielded.state = Some(serde_json::to_string(&manifest)?);
+            if some_returned {
+                (*extends, yielded.ancestry) = (None, succession::after_return(job));
+            }
         }
     }
     Ok(yielded)
@@ -211,9 +221,7 @@ pub(super) fn read_rows(
     let contents = assemble(context, trusted, schema, pieces, limit)?;
     let ancestry = match parent {
         _ if changes.some_returned => succession::after_return(job),
-        Some(parent) => {
-            succession::after_same_files(job, parent, changes.removed_rows(&earlier), &contents, limit)?
-        }
+        Some(parent) => succession::after_same_files(job, parent, &changes, &earlier, &contents, limit)?,
         None => None,
     };
     Ok(Yielded {

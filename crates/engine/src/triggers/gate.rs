@@ -13,6 +13,7 @@ use tablemill_store::Snapshot;
 
 use super::schedule::Schedules;
 use crate::facts::{Versions, published_build};
+use crate::new_rows::untaken_increment;
 use crate::observed::FOLDER;
 use crate::run::{Finished, Run};
 
@@ -45,7 +46,9 @@ impl Gate {
         let has_failed =
             |other: &usize| run.outcome(*other).is_some_and(|done| !done.report.status.succeeded());
         let versions = Versions { published: run.published, staged: &|table| run.staged(table) };
-        if !self.admits(step, &versions) && !run.graph.upstream(index).iter().any(has_failed) {
+        // It waits for its readers to take the rows that it has, which they could not do if it failed.
+        let waits = untaken_increment(run.graph, run.published, index).is_some();
+        if (waits || !self.admits(step, &versions)) && !run.graph.upstream(index).iter().any(has_failed) {
             return run.as_published(step);
         }
         let finished = crate::build::build(run, index);

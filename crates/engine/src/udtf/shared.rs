@@ -30,8 +30,9 @@ fn first_shared(site: &Site) -> Option<usize> {
     let mut first = None;
     for (position, cte) in call.ctes.iter().enumerate().rev() {
         let uses = |range: &Range<usize>| count_uses(site.part(range), &cte.name);
-        let body = site.part(&cte.body);
-        if read.iter().all(|range| uses(range) == 0) || body.starts_with(&format!("from {TEMPORARY}")) {
+        let number = site.part(&cte.body).trim().strip_prefix(&format!("from {TEMPORARY}"));
+        let is_frozen = number.is_some_and(|number| number.parse::<u64>().is_ok());
+        if read.iter().all(|range| uses(range) == 0) || is_frozen {
             continue;
         }
         read.push(cte.body.clone());

@@ -99,6 +99,11 @@ pub fn require_distinct<'a>(names: impl IntoIterator<Item = &'a str>) -> Result<
     Ok(())
 }
 
+/// The `key=value` folders above a file.
+pub fn partition(name: &str) -> Vec<&str> {
+    name.rsplit('/').skip(1).filter(|folder| folder.contains('=')).collect()
+}
+
 pub fn read_twice(one: &str, other: &str) -> Error {
     Error::step(format!("`{one}` and `{other}` seem to have the same rows, which would be read twice"))
         .hint("remove one of the two; or, if they differ, rename one")

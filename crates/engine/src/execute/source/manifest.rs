@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
+use tablemill_model::source::folder::partition;
 use tablemill_model::{Error, Part, Result, Version, digest};
 use tablemill_read::{History, Profile};
 
@@ -64,8 +65,7 @@ pub(super) fn marks(name: &str, identity: Option<String>) -> impl Iterator<Item 
 
 /// What stays the same when a file is renamed: its bytes, and the `key=value` folders above it.
 pub(super) fn identity(name: &str, content: &str) -> String {
-    let partitions: Vec<_> = name.rsplit('/').skip(1).filter(|folder| folder.contains('=')).collect();
-    digest::of_value(&(content, partitions))[..16].to_owned()
+    digest::of_value(&(content, partition(name)))[..16].to_owned()
 }
 
 impl Manifest {

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
 use std::ops::Range;
+use std::path::Path;
 
 use tablemill_model::fingerprint::Encode;
 use tablemill_model::source::Packing;
@@ -139,6 +140,8 @@ pub(super) struct Changes {
     pub removed: Vec<usize>,
     /// Whether a new file had been removed before.
     pub some_returned: bool,
+    /// Whether a new file is in the same folder as a removed one.
+    pub refills_folder: bool,
 }
 
 impl Changes {
@@ -177,6 +180,9 @@ impl Changes {
                 changes.removed.push(position);
             }
         }
+        let filled: HashSet<_> = new_names.iter().map(|name| Path::new(name).parent()).collect();
+        let is_refilled = |at: &usize| filled.contains(&Path::new(&earlier.files[*at].name).parent());
+        changes.refills_folder = changes.removed.iter().any(is_refilled);
         changes.added = new_names.len().saturating_sub(changes.edited);
         changes
     }
@@ -185,33 +191,32 @@ impl Changes {
         self.edited == 0 && self.removed.is_empty()
     }
 
-    /// The positions of the removed files' rows.
+    /// The positions of the rows of each removed file that had any.
     pub fn removed_rows(&self, earlier: &Manifest) -> Vec<Range<u64>> {
         let positions = earlier.positions();
-        let mut removed: Vec<Range<u64>> = Vec::new();
-        for rows in self.removed.iter().map(|position| &positions[*position]) {
-            match removed.last_mut() {
-                _ if rows.is_empty() => {}
-                Some(last) if last.end == rows.start => last.end = rows.end,
-                _ => removed.push(rows.clone()),
-            }
-        }
-        removed
+        self.removed.iter().map(|at| positions[*at].clone()).filter(|rows| !rows.is_empty()).collect()
     }
 }
 
 /// The marks of the files that `earlier` has or remembers, and that are not among `members`.
 pub(super) fn gone(earlier: &Manifest, members: &[Member]) -> Vec<String> {
-    let known: HashSet<usize> = members.iter().filter_map(|member| member.known).collect();
-    let unmatched = earlier.files.iter().enumerate().filter(|(position, _)| !known.contains(position));
-    let mut gone: BTreeSet<String> = unmatched.flat_map(|(_, file)| file.marks()).collect();
-    gone.extend(earlier.removed.iter().cloned());
-    if !gone.is_empty() {
-        for mark in members.iter().flat_map(Member::marks) {
-            gone.remove(&mark);
+    let names: HashSet<&String> = members.iter().map(|member| &member.file.name).collect();
+    let left = earlier.files.iter().filter(|file| !names.contains(&file.name)).flat_map(Listed::marks);
+    without(left.chain(earlier.removed.iter().cloned()), members.iter().flat_map(Member::marks))
+}
+
+/// The distinct `marks` that are not `present`.
+pub(super) fn without(
+    marks: impl Iterator<Item = String>,
+    present: impl Iterator<Item = String>,
+) -> Vec<String> {
+    let mut marks: BTreeSet<String> = marks.collect();
+    if !marks.is_empty() {
+        for mark in present {
+            marks.remove(&mark);
         }
     }
-    gone.into_iter().collect()
+    marks.into_iter().collect()
 }
 
 /// `None` if no files were read before, or in another way. A damaged manifest is left for the run to report.
