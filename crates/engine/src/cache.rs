@@ -2,7 +2,8 @@
 //!
 //! They live in one file beside the catalog, which is replaced whole, so readers may write it too.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
+use std::ffi::{OsStr, OsString};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{LazyLock, Mutex};
@@ -24,7 +25,7 @@ type Stamp = (u64, u64, i64, i64, i64, i64);
 #[derive(Default, Serialize, Deserialize)]
 struct Saved {
     release: String,
-    digests: BTreeMap<PathBuf, (Stamp, String)>,
+    digests: HashMap<String, (Stamp, String)>,
     answers: HashMap<String, Box<RawValue>>,
 }
 
@@ -33,8 +34,8 @@ struct State {
     saved: Saved,
     changed: bool,
     answers_used: HashSet<String>,
-    /// What each file held when this operation first looked.
-    first_seen: HashMap<PathBuf, String>,
+    /// What each file held when this operation first looked. Text is far quicker to hash than a path.
+    first_seen: HashMap<OsString, String>,
     /// When the engine last had each file open.
     read: HashMap<PathBuf, Instant>,
 }
@@ -76,11 +77,11 @@ impl Cache {
     /// The digest that a file had when this operation first looked, so that all its steps agree.
     pub fn digest(&self, path: impl AsRef<Path>, limit: &Limit) -> Result<String> {
         let path = self.project.join(path);
-        if let Some(digest) = locked(&self.state).first_seen.get(&path) {
+        if let Some(digest) = locked(&self.state).first_seen.get(path.as_os_str()) {
             return Ok(digest.clone());
         }
         let digest = self.digest_now(&path, limit)?;
-        Ok(locked(&self.state).first_seen.entry(path).or_insert(digest).clone())
+        Ok(locked(&self.state).first_seen.entry(path.into()).or_insert(digest).clone())
     }
 
     /// Whether a file has changed since [`Cache::digest`] was first asked about it.
@@ -110,8 +111,9 @@ impl Cache {
             metadata.ctime(),
             metadata.ctime_nsec(),
         );
-        if let Some((_, digest)) =
-            locked(&self.state).saved.digests.get(path).filter(|(known, _)| *known == stamp)
+        if let Some(key) = path.to_str()
+            && let Some((known, digest)) = locked(&self.state).saved.digests.get(key)
+            && *known == stamp
         {
             return Ok(digest.clone());
         }
@@ -129,9 +131,9 @@ impl Cache {
             _ => error,
         })?;
         self.note_read(path);
-        if settled && path.to_str().is_some() {
+        if settled && let Some(key) = path.to_str() {
             let mut state = locked(&self.state);
-            state.saved.digests.insert(path.to_owned(), (stamp, digest.clone()));
+            state.saved.digests.insert(key.to_owned(), (stamp, digest.clone()));
             state.changed = true;
         }
         Ok(digest)
@@ -146,7 +148,7 @@ impl Cache {
         };
         *changed = false;
         saved.release = RELEASE.to_owned();
-        saved.digests.retain(|path, _| first_seen.contains_key(path) || path.exists());
+        saved.digests.retain(|path, _| first_seen.contains_key(OsStr::new(path)) || Path::new(path).exists());
         // Other environments and variables have answers of their own, so unused ones may stay for a while.
         if saved.answers.len() > 1000 + 3 * answers_used.len() {
             saved.answers.retain(|key, _| answers_used.contains(key));

@@ -1,11 +1,12 @@
 //! What one operation works with. DuckDB and workers start on first use and end with it.
 
+use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use tablemill_connect::mask;
 use tablemill_duck::{Database, Session, Settings};
-use tablemill_model::{Graph, Limit, Result, TableName, locked};
+use tablemill_model::{Contents, Graph, Limit, Result, TableName, VersionId, locked};
 use tablemill_store::{LogLine, RunLog, Scratch, Snapshot, Store};
 
 use crate::cache::Cache;
@@ -31,6 +32,8 @@ pub(crate) struct Context<'a> {
     pub run: OnceLock<(String, jiff::Timestamp)>,
     /// Where triggers decide which steps start.
     pub gate: Option<crate::triggers::Gate>,
+    /// Read at once, since every step's files are checked, and one query for each would take far longer.
+    pub head_contents: OnceLock<Result<HashMap<VersionId, Contents>>>,
     settings: Settings,
     database: OnceLock<Database>,
     /// Last, so that it is removed after the workers and the database have let go of it.
@@ -62,6 +65,7 @@ impl<'a> Context<'a> {
             log: Mutex::new(None),
             run: OnceLock::new(),
             gate: None,
+            head_contents: OnceLock::new(),
             settings,
             database: OnceLock::new(),
             scratch,

@@ -76,7 +76,7 @@ impl<'a> Inspector<'a> {
         for (fact, _) in &read {
             // A data file that is read on import shapes the code as a module does.
             if let Fact::File(path) = fact
-                && path != file
+                && !discovery.watched.contains(path)
                 && !path.starts_with('/')
                 && evidence.has_journaled(path)
                 && root.join(path).is_file()

@@ -59,10 +59,15 @@ impl Context<'_> {
 
     /// The first of the step's tables that has a lost or damaged file, and what is wrong with it.
     pub fn damage<'s>(&self, step: &'s Step, published: &Snapshot) -> Result<Option<(&'s TableName, Error)>> {
+        let heads =
+            self.head_contents.get_or_init(|| self.store.head_contents()).as_ref().map_err(Error::clone)?;
         for table in step.tables() {
-            if let Some(entry) = published.entries.get(table)
-                && let Some(damage) = self.store.damage(&self.store.version(&entry.version)?.contents)?
-            {
+            let Some(entry) = published.entries.get(table) else { continue };
+            let damage = match heads.get(&entry.version) {
+                Some(contents) => self.store.damage(contents)?,
+                None => self.store.damage(&self.store.version(&entry.version)?.contents)?,
+            };
+            if let Some(damage) = damage {
                 return Ok(Some((table, damage)));
             }
         }

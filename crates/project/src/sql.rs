@@ -1,7 +1,7 @@
 //! A `.sql` file as a step.
 
 use tablemill_model::options::StepOptions;
-use tablemill_model::sql_text::{tokens, without_layout, without_terminator};
+use tablemill_model::sql_text::{tokens, without_layout};
 use tablemill_model::{At, Body, Error, Fact, Form, Input, Location, Query, Result, Step, TableName, digest};
 
 use crate::header::Header;
@@ -50,16 +50,18 @@ pub(crate) fn query_step(
     engine: Engine,
     aliases: Vec<Input>,
 ) -> Result<Step> {
-    if without_terminator(&query.text).is_empty() {
+    let words = tokens(&query.text);
+    let Some(last) = words.iter().rposition(|token| !token.is(";")) else {
         return Err(Error::project("the file holds no query").hint("write a `select` in it"));
-    }
+    };
     if engine == Engine::Spark {
         return Ok(crate::spark::query_step(table, &query, aliases));
     }
-    query.text.truncate(without_terminator(&query.text).len());
+    let code = digest::of_bytes(without_layout(&words[..=last]));
+    query.text.truncate(words[last].span.end);
     let outline = loader.inspector.outline(&query)?;
     let mut step = Step::new(table.clone(), Body::Query(query.clone()), Location::file(&query.file));
-    step.facts.insert(Fact::Code, digest::of_bytes(without_layout(&tokens(&query.text))));
+    step.facts.insert(Fact::Code, code);
     step.packages = vec!["duckdb".to_owned()];
     for (name, offset) in &outline.calls {
         loader.functions.depend_on(name, &mut step).map_err(|error| error.at(&query.locate(*offset)))?;

@@ -1,6 +1,7 @@
 //! The native layout: `tables/<collection>/<table>`.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use tablemill_model::source::folder;
@@ -34,12 +35,13 @@ pub(crate) fn load(loader: &mut Loader) -> Result<Vec<Found>> {
     let files = if folder.is_dir() { files_below(&folder)? } else { Vec::new() };
     let templates = Templates::load(loader)?;
     let mut data: BTreeMap<PathBuf, Found> = BTreeMap::new();
-    let code: BTreeSet<PathBuf> = files
+    let with_code: HashSet<&OsStr> = files
         .iter()
         .filter(|path| language_of(path).is_some())
-        .flat_map(|path| path.ancestors())
-        .map(Path::to_owned)
+        .filter_map(|path| Some(path.parent()?.as_os_str()))
         .collect();
+    let code: BTreeSet<PathBuf> =
+        with_code.into_iter().flat_map(|folder| Path::new(folder).ancestors()).map(Path::to_owned).collect();
     for path in files {
         let file = loader.config.shown(&path);
         let location = Location::file(&file);

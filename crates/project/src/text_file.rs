@@ -1,5 +1,6 @@
 //! Project files that people type: reading them, and finding a key's line.
 
+use std::io::Read;
 use std::path::Path;
 
 use serde_json::{Map, Value};
@@ -16,10 +17,12 @@ pub(crate) fn read(root: &Path, file: &str) -> Result<String> {
 /// Like [`read`], for a `path` that messages call `file`.
 pub(crate) fn read_at(path: &Path, file: &str) -> Result<String> {
     let failed = |message: String| Error::project(message).at(&Location::file(file));
-    if path.metadata().is_ok_and(|metadata| metadata.len() > MAX_BYTES) {
+    let mut bytes = Vec::with_capacity(4096);
+    let read =
+        std::fs::File::open(path).and_then(|opened| opened.take(MAX_BYTES + 1).read_to_end(&mut bytes));
+    if read.map_err(|error| failed(format!("cannot read the file: {error}")))? as u64 > MAX_BYTES {
         return Err(failed("the file is larger than 16 MiB".into()).hint("keep data in data files"));
     }
-    let bytes = std::fs::read(path).map_err(|error| failed(format!("cannot read the file: {error}")))?;
     // UTF-16 is valid UTF-8 where it has only Latin letters, but is full of zeros.
     let text = String::from_utf8_lossy(&bytes);
     let invalid = std::str::from_utf8(&bytes).err().map(|error| error.valid_up_to());

@@ -1,5 +1,7 @@
 //! Versions: immutable contents, and which of them extend which.
 
+use std::collections::HashMap;
+
 use rusqlite::params;
 use tablemill_model::{Contents, Error, Result, Version, VersionId};
 
@@ -48,6 +50,14 @@ impl Store {
 
     pub fn version(&self, id: &str) -> Result<Version> {
         self.find_version(id)?.ok_or_else(|| Error::usage(format!("version {id} has been removed by `gc`")))
+    }
+
+    /// What the latest version of each table holds, on any branch.
+    pub fn head_contents(&self) -> Result<HashMap<VersionId, Contents>> {
+        let sql = "select v.id, v.contents from heads h cross join entries e on e.id = h.entry
+                   cross join versions v on v.id = e.version where not v.removed";
+        let read = |row: &rusqlite::Row| Ok((row.get(0)?, row.get::<_, Json<_>>(1)?.0));
+        Ok(self.with(|catalog| catalog.all(sql, [], read))?.into_iter().collect())
     }
 
     /// The version that the file at `target` was last written from.

@@ -82,6 +82,11 @@ def is_local(path: str) -> bool:
     return os.path.isabs(path) and not in_package and not path.startswith(_installed_folders())
 
 
+def local_search_path() -> list[str]:
+    """The folders of `sys.path` that are neither Python's own nor hold installed packages."""
+    return [entry for entry in sys.path if is_local(os.path.join(entry, "")) and not entry.endswith(".zip")]
+
+
 def _is_local_module(module: object) -> bool:
     # Through `__dict__`, since lazy modules import things when asked for an attribute.
     attributes = getattr(module, "__dict__", {}) if isinstance(module, ModuleType) else {}
@@ -121,7 +126,7 @@ def install() -> None:
             except ModuleNotFoundError as error:
                 # The file may appear later.
                 stem = (error.name or name).replace(".", os.sep)
-                for folder in filter(is_local, sys.path):
+                for folder in local_search_path():
                     _requests[-1].code_files.add(shown(os.path.join(folder, f"{stem}.py")))
                 raise
         return plain_import(name, package)

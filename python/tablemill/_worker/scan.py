@@ -131,7 +131,7 @@ class Scan:
         folders = list(start) if start else None
         for part in parts:
             # A file that appears later would change what the import finds.
-            for folder in folders or [str(self._path.parent), *filter(modules.is_local, sys.path)]:
+            for folder in folders or [str(self._path.parent), *modules.local_search_path()]:
                 self._watched |= {
                     modules.shown(f"{folder}/{part}{ending}") for ending in (".py", "/__init__.py")
                 }
