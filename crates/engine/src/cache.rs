@@ -76,12 +76,12 @@ impl Cache {
 
     /// The digest that a file had when this operation first looked, so that all its steps agree.
     pub fn digest(&self, path: impl AsRef<Path>, limit: &Limit) -> Result<String> {
-        let path = self.project.join(path);
-        if let Some(digest) = locked(&self.state).first_seen.get(path.as_os_str()) {
+        let path = self.project.join(path).into_os_string();
+        if let Some(digest) = locked(&self.state).first_seen.get(&path) {
             return Ok(digest.clone());
         }
-        let digest = self.digest_now(&path, limit)?;
-        Ok(locked(&self.state).first_seen.entry(path.into()).or_insert(digest).clone())
+        let digest = self.digest_now(Path::new(&path), limit)?;
+        Ok(locked(&self.state).first_seen.entry(path).or_insert(digest).clone())
     }
 
     /// Whether a file has changed since [`Cache::digest`] was first asked about it.

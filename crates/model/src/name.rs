@@ -68,8 +68,8 @@ impl TableName {
         }
     }
 
-    fn folded(&self) -> impl Iterator<Item = u8> {
-        self.0.bytes().map(|byte| byte.to_ascii_lowercase())
+    fn folded(&self, from: usize) -> impl Iterator<Item = u8> {
+        self.0.as_bytes()[from..].iter().map(u8::to_ascii_lowercase)
     }
 }
 
@@ -83,7 +83,9 @@ impl Eq for TableName {}
 
 impl Ord for TableName {
     fn cmp(&self, other: &Self) -> Ordering {
-        self.folded().cmp(other.folded())
+        // Most names share a long start, which needs no folding.
+        let shared = self.0.bytes().zip(other.0.bytes()).take_while(|(a, b)| a == b).count();
+        self.folded(shared).cmp(other.folded(shared))
     }
 }
 

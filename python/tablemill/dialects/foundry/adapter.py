@@ -9,7 +9,7 @@ from typing import Any
 from tablemill._errors import refusal
 from tablemill._frames.results import Written
 from tablemill._spark import session
-from tablemill._worker import modules
+from tablemill._worker import journal, modules
 from tablemill._worker.scan import Scan
 from tablemill._worker.task import Task
 from tablemill.dialects.foundry.context import TransformContext
@@ -26,7 +26,9 @@ def discover(file: str) -> dict[str, Any]:
 def _load(file: str) -> ModuleType:
     """A repository's module has its name below `src`, where `setup.py` is."""
     path = modules.ROOT / file
-    roots = (folder for folder in path.parents if folder.name == "src" and (folder / "setup.py").is_file())
+    roots = (
+        folder for folder in path.parents if folder.name == "src" and journal.exists(folder / "setup.py")
+    )
     if file.startswith("tables/") or (root := next(roots, None)) is None:
         return modules.load(file)
     parts = path.relative_to(root).with_suffix("").parts

@@ -49,9 +49,9 @@ pub(super) fn transforms(loader: &Loader, parts: &[PathBuf]) -> Result<(Vec<Disc
     search.loose_files()?;
     let mut transforms = Vec::new();
     for (file, position) in std::mem::take(&mut search.places) {
-        if let Some(code) = search.import(&file).get(position + 1) {
-            let (declared, origin) =
-                (Transform::deserialize(&code.details)?, Location::line(file, code.line));
+        if let Some(code) = search.import(&file).get_mut(position + 1) {
+            let declared = Transform::deserialize(&std::mem::take(&mut code.details))?;
+            let origin = Location::line(file, code.line);
             transforms.push(Discovered { declared, code: code.clone(), origin, position });
         }
     }
@@ -64,7 +64,7 @@ impl Search<'_> {
             .into_owned()
     }
 
-    fn import(&mut self, file: &str) -> &[Found] {
+    fn import(&mut self, file: &str) -> &mut [Found] {
         if !self.imported.contains_key(file) {
             let text = self.text(file);
             // Importing it may start Spark, which its steps can then go on using.
@@ -78,7 +78,7 @@ impl Search<'_> {
             });
             self.imported.insert(file.to_owned(), found);
         }
-        &self.imported[file]
+        self.imported.entry(file.to_owned()).or_default()
     }
 
     fn module(&mut self, file: &str) -> Result<Option<Module>> {
