@@ -16,7 +16,7 @@ use tablemill_model::source::{Readers, is_gzipped};
 use tablemill_model::{Kind, Limit, Result, Source, SourceFile, digest};
 
 use self::state::State;
-use super::source::{Origin, read_rows};
+use super::source::{Origin, read_rows, reads_plain_files};
 use super::{Job, Yielded};
 use crate::context::Context;
 use crate::outside::Outside;
@@ -45,9 +45,18 @@ struct Fetcher<'a> {
     table: RefCell<&'a mut dyn Table>,
     pieces: HashMap<String, Piece>,
     cursor: Option<&'a Cursor>,
+    has_plain_files: bool,
 }
 
 impl Origin for Fetcher<'_> {
+    fn content(&self, file: &SourceFile, limit: &Limit) -> Result<Option<String>> {
+        // A lake never renames a file, so its name will do, and saves reading it twice.
+        Ok(Some(match self.has_plain_files {
+            true => tablemill_store::digest_file(&file.path, limit)?,
+            false => digest::of_value(&(&file.name, self.digest(file)?)),
+        }))
+    }
+
     fn digest(&self, file: &SourceFile) -> Result<Option<String>> {
         Ok(self.pieces.get(&file.name).map(|piece| piece.tag.clone()).filter(|tag| !tag.is_empty()))
     }
@@ -116,6 +125,7 @@ fn read(
     };
     let source = Source { files: pieces.iter().map(file).collect(), options, readers: Readers::default() };
     let pieces = pieces.into_iter().map(|piece| (piece.name.clone(), piece)).collect();
-    let fetcher = Fetcher { table: RefCell::new(table), pieces, cursor };
+    let fetcher =
+        Fetcher { table: RefCell::new(table), pieces, cursor, has_plain_files: reads_plain_files(job) };
     read_rows(job, &source, &fetcher, manifest, limit)
 }

@@ -36,9 +36,7 @@ pub(super) trait Origin {
     fn obtain(&self, files: &[&SourceFile]) -> Result<()>;
 
     /// The digest of an obtained file's bytes; `None` where [`Origin::digest`] is that already.
-    fn content(&self, file: &SourceFile, limit: &Limit) -> Result<Option<String>> {
-        tablemill_store::digest_file(&file.path, limit).map(Some)
-    }
+    fn content(&self, file: &SourceFile, limit: &Limit) -> Result<Option<String>>;
 
     /// Called when a file has been read for the last time.
     fn release(&self, file: &SourceFile) -> Result<()>;
@@ -148,7 +146,7 @@ fn require_no_links_within(source: &Source) -> Result<()> {
 }
 
 /// Whether the files alone say what the columns are, and no database or catalog does.
-fn reads_plain_files(job: &Job) -> bool {
+pub(super) fn reads_plain_files(job: &Job) -> bool {
     let Body::External(external) = &job.builder.step.body else { return true };
     matches!(external.locator.address, Address::Path(_))
         && matches!(external.locator.format, None | Some(Layout::Files(_)))
