@@ -10,14 +10,14 @@ import logging
 import os
 import sys
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from importlib import import_module
-from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeVar
 
+from tablemill._after_import import after_import
 from tablemill._errors import refusal
 
 Outcome = TypeVar("Outcome")
@@ -126,24 +126,7 @@ def has_died() -> bool:
 
 
 def install() -> None:
-    sys.meta_path.insert(0, _AfterImport)
-
-
-class _AfterImport:
-    @staticmethod
-    def find_spec(
-        name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
-    ) -> ModuleSpec | None:
-        spec = PathFinder.find_spec(name, path, target) if name == "pyspark" else None
-        if spec is not None and spec.loader is not None:
-            execute = spec.loader.exec_module
-
-            def execute_and_adapt(module: ModuleType) -> None:
-                execute(module)
-                _adapt()
-
-            spec.loader.exec_module = execute_and_adapt  # type: ignore[method-assign]
-        return spec
+    after_import({"pyspark"}, lambda _: _adapt())
 
 
 def _adapt() -> None:

@@ -8,11 +8,11 @@ import glob
 import os
 import re
 import sys
-from collections.abc import Callable, Sequence
-from importlib.machinery import ModuleSpec, PathFinder
+from collections.abc import Callable
 from types import ModuleType
 from typing import Any, NamedTuple
 
+from tablemill._after_import import after_import
 from tablemill._worker import journal, modules
 
 _PATH_PARAMETERS = {
@@ -120,26 +120,14 @@ _HOOKS: dict[str, list[_Hook]] = {
 
 
 def install() -> None:
-    sys.meta_path.insert(0, _AfterImport)
+    after_import(_HOOKS, _hook)
 
 
-class _AfterImport:
-    @staticmethod
-    def find_spec(
-        name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
-    ) -> ModuleSpec | None:
-        spec = PathFinder.find_spec(name, path, target) if name in _HOOKS else None
-        if spec is None or spec.loader is None or spec.origin is None or modules.is_local(spec.origin):
-            return None
-        execute = spec.loader.exec_module
-
-        def execute_and_hook(module: ModuleType) -> None:
-            execute(module)
-            for hook in _HOOKS[name]:
-                _apply(hook, module)
-
-        spec.loader.exec_module = execute_and_hook  # type: ignore[method-assign]
-        return spec
+def _hook(module: ModuleType) -> None:
+    # A project's own module may have a library's name.
+    if module.__file__ and not modules.is_local(module.__file__):
+        for hook in _HOOKS[module.__name__]:
+            _apply(hook, module)
 
 
 def _apply(hook: _Hook, module: ModuleType) -> None:
