@@ -211,7 +211,8 @@ impl Recall<'_> {
         let binds = self.weight == Weight::Binding || has_new_stray;
         if earlier.is_open() || (self.weight == Weight::OtherOptions && !binds) {
             return;
-        } else if earlier.is_typed_column() {
+        }
+        if earlier.is_typed_column() {
             let mut merged = earlier.merge(now);
             if binds {
                 merged.rule_out_codes();
