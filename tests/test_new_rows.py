@@ -410,6 +410,8 @@ def test_a_partitioned_lake_keeps_the_right_rows_through_compaction_and_retentio
     add(4, "c")
     project.run()
     assert (ids(project, "raw.t"), ids(project)) == ([1, 3, 4], [1, 2, 3, 4])
+    deltalake.DeltaTable(table).update({"day": "'d'"}, predicate="day = 'a'")
+    assert "was rewritten" in project.error()
 
 
 def test_a_link_to_a_file_that_is_read_anyway_is_refused(project, drops):

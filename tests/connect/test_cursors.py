@@ -138,3 +138,21 @@ def test_a_cursor_that_cannot_be_read_is_an_error(source, project):
     catalog.close()
     assert "the saved cursor cannot be read" in project.error()
     assert project.rows("select count(*) from raw.t") == [(3,)]
+
+
+def test_a_key_that_is_spelled_otherwise_in_its_new_type_is_not_kept_twice(source, project):
+    source.execute(
+        "create table u (id text, seen int); insert into u values (upper(gen_random_uuid()::text), 1)"
+    )
+    source.set(table="u")
+    project.run("raw.t", "--full-refresh")
+    source.execute("alter table u alter id type uuid using id::uuid")
+    assert "spelled otherwise" in project.error()
+
+
+def test_a_cursor_of_short_floats_misses_no_tie(source, project):
+    source.execute("create table u (id int, seen real); insert into u values (1, 0.7)")
+    source.set(table="u")
+    project.run("raw.t", "--full-refresh")
+    source.execute("insert into u values (2, 0.7)")
+    assert source.run("id") == [(1,), (2,)]

@@ -15,6 +15,7 @@ use tablemill_store::Snapshot;
 
 use crate::context::Context;
 use crate::facts::published_build;
+use crate::run::Run;
 
 /// How one version came from another.
 struct Link {
@@ -144,10 +145,24 @@ impl Context<'_> {
     }
 }
 
-/// The error for a step whose table holds only its latest `@NEW` rows, if it would replace rows that a step
-/// downstream has yet to accumulate.
-pub(crate) fn untaken_increment(graph: &Graph, published: &Snapshot, step: usize) -> Option<Error> {
-    let (takers, table) = (graph.increment_takers(step), graph.steps()[step].name());
+impl Run<'_> {
+    /// If a step's table holds only its latest batch, since it reads `@NEW` rows or goes on from saved state: the
+    /// steps that accumulate those batches, and those in between.
+    pub fn batch_takers(&self, index: usize) -> Result<Vec<usize>> {
+        let step = &self.graph.steps()[index];
+        let holds_batch = step.holds_increment()
+            || (!step.accumulates() && self.context.has_saved_state(step, self.published)?);
+        Ok(if holds_batch { self.graph.takers(index) } else { Vec::new() })
+    }
+
+    /// The error for such a step, if it would replace a batch that one of those has yet to read.
+    pub fn untaken_batch(&self, step: usize) -> Result<Option<Error>> {
+        Ok(untaken(self.graph, self.published, step, &self.batch_takers(step)?))
+    }
+}
+
+fn untaken(graph: &Graph, published: &Snapshot, step: usize, takers: &[usize]) -> Option<Error> {
+    let table = graph.steps()[step].name();
     published.live(table).filter(|entry| entry.rows > 0)?;
     let is_passed_on =
         |input: &Input| graph.producer(&input.table).is_some_and(|at| at == step || takers.contains(&at));
@@ -162,7 +177,7 @@ pub(crate) fn untaken_increment(graph: &Graph, published: &Snapshot, step: usize
     let behind = takers().find(is_behind)?.name();
     let names = joined(takers().map(Step::name), " ");
     let error =
-        Error::step(format!("`{table}` holds only its latest `@NEW` rows, and `{behind}` has not read them"));
+        Error::step(format!("`{table}` holds only its latest rows, and `{behind}` has not read them"));
     Some(error.hint(format!(
         "first run `tablemill run {names} --only`; or give the rows up with `tablemill run {table} --on-rewrite skip`"
     )))

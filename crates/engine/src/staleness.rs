@@ -2,7 +2,7 @@
 
 use tablemill_model::recipe::judge;
 use tablemill_model::{Body, Error, Fact, Facts, Reason, Recipe, Result, Step, TableName, Verdict};
-use tablemill_store::{Entry, Snapshot};
+use tablemill_store::{Build, Entry, Snapshot};
 
 use crate::checks;
 use crate::context::Context;
@@ -18,11 +18,12 @@ impl Context<'_> {
         mut current: impl FnMut(&Fact) -> Result<String>,
     ) -> Result<Verdict> {
         let recipe = published_build(step, published).map(|build| &build.recipe);
+        let is_past_upgrade = self.is_past_upgrade(step, declared, published)?;
         // An input that was only built again, or put in another order, is no reason to add its rows again.
         let mut rebuilt = Vec::new();
         let mut as_read = |fact: &Fact, now: String| {
             if let Fact::Input(table) = fact
-                && (step.adds_to_itself() || step.continues())
+                && (step.adds_to_itself() || step.continues() || is_past_upgrade)
                 && let Some(read) = recipe.and_then(|recipe| recipe.version_read(table))
                 && read != now
                 && self.is_rebuild_of(read, &now)?
@@ -42,13 +43,33 @@ impl Context<'_> {
             reasons.push(Reason::Damaged);
             return Ok(Verdict::Run(reasons));
         }
-        if matches!(verdict, Verdict::Run(_)) {
+        if matches!(verdict, Verdict::Run(_))
+            && (!is_past_upgrade || reasons.iter().any(Reason::brings_new_data))
+        {
             return Ok(Verdict::Run(reasons));
         }
         if reasons.is_empty() && step.checks().any(|check| checks::reads_clock(self, published, check)) {
             reasons.push(Reason::ClockCheck);
         }
         Ok(if reasons.is_empty() { Verdict::Fresh } else { Verdict::Recheck(reasons) })
+    }
+
+    /// Whether the step's table is from an earlier revision, and running it again would not build that table again:
+    /// it would go on from its saved state, or find no `@NEW` rows.
+    fn is_past_upgrade(&self, step: &Step, declared: &Facts, published: &Snapshot) -> Result<bool> {
+        let Some(Build { recipe, .. }) = published_build(step, published) else { return Ok(false) };
+        let is_same = |fact| recipe.declared.get(&fact) == declared.get(&fact);
+        if is_same(Fact::Revision) || !recipe.is_of_kind(declared) || !is_same(Fact::Options) {
+            return Ok(false);
+        }
+        Ok(step.holds_increment() || (is_same(Fact::Code) && self.has_saved_state(step, published)?))
+    }
+
+    /// Whether it is a function that goes on from what it saved in `ctx.state`. A platform's has its own rules.
+    pub fn has_saved_state(&self, step: &Step, published: &Snapshot) -> Result<bool> {
+        let is_native = step.runtime().is_some() && step.continuity.is_none() && !step.tolerates_missing;
+        let build = published_build(step, published).filter(|_| is_native);
+        Ok(build.map(|build| self.store.state(build)).transpose()?.flatten().is_some())
     }
 
     fn has_missed_rows(&self, step: &Step, input: &TableName, read: &str, now: &str) -> Result<bool> {

@@ -97,12 +97,9 @@ impl Graph {
         order
     }
 
-    /// For a step that [holds an increment](Step::holds_increment): the steps downstream that accumulate its
-    /// rows, and those in between, each after those that it needs.
-    pub fn increment_takers(&self, step: usize) -> Vec<usize> {
-        if !self.steps[step].holds_increment() {
-            return Vec::new();
-        }
+    /// For a step that replaces its table: the steps downstream that accumulate its rows, and those in between,
+    /// each after those that it needs.
+    pub fn takers(&self, step: usize) -> Vec<usize> {
         let readers = |at: usize| {
             let passes_on = !self.steps[at].accumulates();
             let reads = |reader: &usize| {
@@ -126,7 +123,7 @@ impl Graph {
     /// Nothing tells a step that appends whether an increment is new, or one that it has had, so that is refused.
     fn link_increments(&mut self) {
         for index in 0..self.steps.len() {
-            let takers = self.increment_takers(index);
+            let takers = if self.steps[index].holds_increment() { self.takers(index) } else { Vec::new() };
             self.steps[index].feeds_accumulation = !takers.is_empty();
             let step = &self.steps[index];
             let Some(taker) = takers.iter().map(|&at| &self.steps[at]).find(|taker| taker.appends_new_rows())

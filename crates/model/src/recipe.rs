@@ -208,6 +208,11 @@ impl Reason {
         }
     }
 
+    /// Whether the published result is from an earlier revision of the same kind of step.
+    pub fn is_an_upgrade(&self) -> bool {
+        matches!(self, Reason::Changed { fact: Fact::Revision, .. })
+    }
+
     /// Whether an edit to the step can be all that is behind it, as when its code names another table.
     pub fn may_be_an_edit(&self) -> bool {
         match self {

@@ -44,13 +44,11 @@ impl<'a> Lake<'a> {
     }
 }
 
-/// A name whose folder stands for the file's partition. The path will not do, since a folder such as `day=1` in it
-/// would be taken for a column.
+/// A name whose folders tell the file's partition, as in `day:1/…`. A folder `day=1` would be taken for a column.
 fn piece_name(path: Option<&str>) -> String {
-    match path.map(partition).unwrap_or_default() {
-        partition if partition.is_empty() => digest::of_value(&path),
-        partition => format!("{}/{}", digest::of_value(&partition), digest::of_value(&path)),
-    }
+    let folders =
+        path.map(partition).unwrap_or_default().into_iter().map(|folder| folder.replace('=', ":") + "/");
+    folders.chain([digest::of_value(&path)]).collect()
 }
 
 impl Table for Lake<'_> {

@@ -99,6 +99,7 @@ impl Builder<'_> {
     fn build(&self, reasons: &mut Vec<String>) -> Result<Finished> {
         let (context, step) = (self.run.context, self.step);
         context.limit().check()?;
+        self.spare_from_refresh()?;
         let declared = self.with_versions(|versions| context.declared_facts(step, versions))?;
         let published = published_build(step, self.run.published);
         let verdict = match (self.is_afresh(), self.run.forced.contains(&self.index)) {
@@ -228,7 +229,7 @@ impl Builder<'_> {
                     match base {
                         // A batch that was made just now has been compared with the table already.
                         Some(base) if reused || version.id != *id => {
-                            self.succeed(output, write, base, version, is_rerun)?
+                            self.succeed(&job, output, write, base, version, is_rerun)?
                         }
                         _ => version,
                     }

@@ -6,8 +6,8 @@ use tablemill_model::ancestry::OnRewrite;
 use tablemill_model::{Error, Reason, Result, Shape};
 
 use super::Builder;
+use crate::Event;
 use crate::inputs::Bound;
-use crate::new_rows::untaken_increment;
 use crate::staleness::ask_for_choice;
 
 impl Builder<'_> {
@@ -30,13 +30,29 @@ impl Builder<'_> {
         Ok(choice == OnRewrite::Skip)
     }
 
-    /// Fails where going on from the last run's `@NEW` rows would leave a table without some of them.
-    pub(super) fn require_no_gap(&self) -> Result<()> {
-        if self.is_afresh() || !self.follows_new_rows() {
+    /// Keeps `--full-refresh` from clearing the saved state of a step whose batches are appended downstream, unless
+    /// the command names one of the two. All rows would be appended again.
+    pub(super) fn spare_from_refresh(&self) -> Result<()> {
+        if !self.is_afresh() || self.run.named.contains(&self.index) {
             return Ok(());
         }
-        let untaken = || untaken_increment(self.run.graph, self.run.published, self.index);
-        let Some(error) = self.late_output().or_else(untaken) else { return Ok(()) };
+        let would_double =
+            |at: &usize| self.run.graph.steps()[*at].adds_to_itself() && !self.run.refreshed.contains(at);
+        if let Some(taker) = self.run.batch_takers(self.index)?.into_iter().find(would_double) {
+            let (table, taker) = (self.step.name(), self.run.graph.steps()[taker].name());
+            let note = format!("`{table}` is not refreshed, since `{taker}` would append its rows again");
+            self.run.context.emit(Event::Note(&note));
+            self.afresh.store(false, Ordering::Relaxed);
+        }
+        Ok(())
+    }
+
+    /// Fails where going on from the last run would leave a table without some rows.
+    pub(super) fn require_no_gap(&self) -> Result<()> {
+        if self.is_afresh() {
+            return Ok(());
+        }
+        let Some(error) = self.late_output().or(self.run.untaken_batch(self.index)?) else { return Ok(()) };
         if self.choice().ok_or(error)? == OnRewrite::Replace {
             self.afresh.store(true, Ordering::Relaxed);
         }
@@ -54,7 +70,7 @@ impl Builder<'_> {
                 "make it in a step of its own; or start all outputs afresh with `tablemill run {table} --on-rewrite \
                  replace`, or go on without those rows with `skip`"
             ));
-        self.step.accumulates().then_some(error)
+        (self.step.accumulates() && self.follows_new_rows()).then_some(error)
     }
 
     /// The step's inputs, with what the command says about those that were rewritten.

@@ -72,6 +72,7 @@ impl Builder<'_> {
     /// The version to publish after `base`: `version`, or `base` itself if that has the same rows.
     pub(super) fn succeed(
         &self,
+        job: &Job,
         output: &Output,
         write: &Write,
         base: &Version,
@@ -88,23 +89,28 @@ impl Builder<'_> {
         match Candidate::new(self.run.context, &version, &self.limit()).compare(base, &order)? {
             Comparison::Same if !self.is_afresh() => return Ok(base.clone()),
             Comparison::Same | Comparison::Reordered => self.record_same_rows(&version.id, base)?,
+            Comparison::Different if are_alike(base, &version) && self.is_repair(job)? => {
+                self.record_same_rows(&version.id, base)?
+            }
             Comparison::Different => {}
         }
         Ok(version)
     }
 
-    /// Whether the step runs only to mend its table. Damaged files cannot be compared with the result, but the
-    /// same code on the same rows gives the same rows.
+    /// Whether the step runs only to mend its table, after damage or a fix in Tablemill. Its rows then stand for
+    /// those that it had, though damaged files cannot be compared, and a stamp such as `loaded_at` differs.
     fn is_repair(&self, job: &Job) -> Result<bool> {
+        let is_upgrade = job.reasons.iter().any(Reason::is_an_upgrade);
         for reason in job.reasons {
             match reason {
                 Reason::Damaged => {}
                 Reason::Changed { fact: Fact::Input(_), from: Some(from), to: Some(to) }
                     if self.run.context.is_rebuild_of(from, to)? => {}
+                _ if is_upgrade && !reason.brings_new_data() => {}
                 _ => return Ok(false),
             }
         }
-        Ok(job.reasons.contains(&Reason::Damaged))
+        Ok(is_upgrade || job.reasons.contains(&Reason::Damaged))
     }
 
     fn record_same_rows(&self, version: &str, base: &Version) -> Result<()> {

@@ -13,7 +13,6 @@ use tablemill_store::Snapshot;
 
 use super::schedule::Schedules;
 use crate::facts::{Versions, published_build};
-use crate::new_rows::untaken_increment;
 use crate::observed::FOLDER;
 use crate::run::{Finished, Run};
 
@@ -47,7 +46,7 @@ impl Gate {
             |other: &usize| run.outcome(*other).is_some_and(|done| !done.report.status.succeeded());
         let versions = Versions { published: run.published, staged: &|table| run.staged(table) };
         // It waits for its readers to take the rows that it has, which they could not do if it failed.
-        let waits = untaken_increment(run.graph, run.published, index).is_some();
+        let waits = matches!(run.untaken_batch(index), Ok(Some(_)));
         if (waits || !self.admits(step, &versions)) && !run.graph.upstream(index).iter().any(has_failed) {
             return run.as_published(step);
         }

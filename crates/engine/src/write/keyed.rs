@@ -32,6 +32,17 @@ impl<'a> Merge<'a> {
         let key = if write.key.is_empty() { &write.partition } else { &write.key };
         let mut session = context.session(target.limit)?;
         session.define_view("batch", &fitted.incoming)?;
+        let is_float = |name: &&String| {
+            fitted.own.find(name).is_some_and(|column| matches!(column.kind, Type::Float32 | Type::Float64))
+        };
+        if let Some(name) = write.timestamp.as_ref().filter(is_float)
+            && session.count(&format!("from batch where isnan({}) limit 1", identifier(name)))? > 0
+        {
+            return Err(Error::step(format!(
+                "the `timestamp` column `{name}` holds NaN, which sorts after every time"
+            ))
+            .hint("make it null in the step"));
+        }
         Ok(Self { context, write, fitted, session, key })
     }
 

@@ -51,7 +51,9 @@ pub(super) fn sums(
 fn sums_own_column(formula: &str, position: (u32, u32)) -> bool {
     let formula = formula.replace(['$', ' '], "").to_ascii_uppercase();
     let formula = formula.trim_start_matches(['=', '+']);
-    let is_call = ["SUM(", "SUBTOTAL(", "AGGREGATE("].iter().any(|name| formula.contains(name));
+    let is_call = ["SUM(", "SUBTOTAL(", "AGGREGATE(", "AVERAGE(", "MEDIAN(", "COUNT(", "COUNTA("]
+        .iter()
+        .any(|name| formula.contains(name));
     if formula.contains('!') || (!is_call && formula.contains(['-', '*', '/', '(', '&'])) {
         return false;
     } else if formula.contains('[') {
@@ -89,6 +91,7 @@ mod tests {
             "sum($B$2:B4)",
             "B2+B3+B4",
             "SUM(B6:B9)",
+            "AVERAGE(B2:B4)",
             "SUBTOTAL(9,B2:B4)",
             "SUBTOTAL(109,T[n])",
             "ROUND(SUM(B2:B4),2)",

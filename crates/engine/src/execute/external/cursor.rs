@@ -174,7 +174,10 @@ fn highest(context: &Context, batch: &Contents, column: &str, limit: &Limit) -> 
         }
         _ => "true".to_owned(),
     };
-    let query = format!("select max({name})::varchar from {} where {is_finite}", context.scan(&batch.parts)?);
+    // The short spelling of a 32-bit float, such as 0.7, may lie past its value.
+    let exact = if *kind == Type::Float32 { "::double" } else { "" };
+    let query =
+        format!("select max({name}){exact}::varchar from {} where {is_finite}", context.scan(&batch.parts)?);
     let value = context.session(limit)?.text(&query)?;
     // Not every database takes an offset without its minutes.
     let minutes = if matches!(kind, Type::Timestamp { zone: Some(_), .. }) { ":00" } else { "" };

@@ -72,6 +72,13 @@ impl<'a> Refetch<'a> {
                     format!("the key {} is gone, so purged rows cannot be told from others", listed(key));
                 return Err(Error::step(message).hint(format!("bring the key back, {}", self.or_afresh())));
             }
+            if let Some(name) = key.iter().find(|name| self.may_be_respelled(base, name)) {
+                let message = format!(
+                    "the key `{name}` is no longer text, so {} that the database seems to have purged may be spelled otherwise there",
+                    counted(purged.rows(), "row")
+                );
+                return Err(Error::step(message).hint(format!("bring its type back, {}", self.or_afresh())));
+            }
             table = self.with_purged(&purged)?;
             self.require_unique_key(&table, "the fetched rows and those that the database has purged")?;
         }
@@ -102,6 +109,12 @@ impl<'a> Refetch<'a> {
         Err(Error::step(format!("the key {} is repeated in {which}", listed(key)))
             .sample(sample)
             .hint("set `key` to columns that tell all rows apart"))
+    }
+
+    /// Whether a column was text and is no longer, as when `A0EE…` becomes the UUID `a0ee…`.
+    fn may_be_respelled(&self, base: &Version, name: &str) -> bool {
+        let is_text = |schema: &Schema| schema.find(name).is_some_and(|column| column.kind == Type::Text);
+        is_text(&base.schema) && !is_text(&self.fetched.schema)
     }
 
     fn can_match(&self, base: &Version, key: &[String]) -> bool {

@@ -86,7 +86,15 @@ pub(super) fn after_same_files(
         for rows in &removed {
             old.parts.extend(context.slice(parent, rows.clone(), limit)?);
         }
-        if repeats(context, &old, &sizes, &context.portion(now, added, limit)?, limit)? {
+        let mut compared: Vec<Column> =
+            now.schema.iter().filter(|column| old.schema.find(&column.name).is_some()).cloned().collect();
+        if !reads_plain_files(job) {
+            // An update can also move rows to another partition.
+            let folders = earlier.files[changes.removed[0]].name.rsplit('/').skip(1);
+            let keys: Vec<&str> = folders.filter_map(|folder| Some(folder.split_once(':')?.0)).collect();
+            compared.retain(|column| !keys.iter().any(|key| column.is_named(key)));
+        }
+        if repeats(context, &compared, &old, &sizes, &context.portion(now, added, limit)?, limit)? {
             return Ok(None);
         }
     }
@@ -97,18 +105,17 @@ pub(super) fn after_same_files(
 /// `sizes` has the number of rows in each old file.
 fn repeats(
     context: &Context,
+    compared: &[Column],
     old: &Contents,
     sizes: &[u64],
     added: &Contents,
     limit: &Limit,
 ) -> Result<bool> {
-    let shared: Vec<Column> =
-        added.schema.iter().filter(|column| old.schema.find(&column.name).is_some()).cloned().collect();
-    if shared.is_empty() {
+    if compared.is_empty() {
         return Ok(false);
     }
-    let old_rows = context.converted(old, &Schema::new(shared.clone())?, |_| Default::default())?;
-    let query = overlap(&shared, &format!("({old_rows})"), sizes, &context.scan(&added.parts)?);
+    let old_rows = context.converted(old, &Schema::new(compared.to_vec())?, |_| Default::default())?;
+    let query = overlap(compared, &format!("({old_rows})"), sizes, &context.scan(&added.parts)?);
     match context.session(limit)?.count(&query).map_err(|failure| failure.error) {
         Ok(count) => Ok(count > 0),
         // An old value does not fit its column's new type, so these are other rows.
