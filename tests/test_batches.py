@@ -30,8 +30,46 @@ def test_batches_from_saved_state_are_appended_once(project):
     project.run("m.log", "--only")
     project.run()
     assert ids(project, "m.log") == [1, 2, 3, 4]
+    assert "would append its rows again" in project.error("m.batch", "--full-refresh")
     project.run("m.log", "--full-refresh")
     assert ids(project, "m.log") == [1, 2, 3, 4]
+
+
+def test_a_running_total_of_batches_goes_on(project):
+    project.python("tables/m/batch.py", BATCH)
+    project.write("tables/m/total.sql", "select sum(id) as id from (from m.batch union all from m.total)")
+    for id in (1, 2, 3):
+        add(project, id)
+        project.run()
+    assert ids(project, "m.total") == [6]
+
+
+def pretend_upgrade(project):
+    earlier = "json_extract(recipe, '$.declared.revision') || '-earlier'"
+    change_catalog(project, f"update builds set recipe = json_set(recipe, '$.declared.revision', {earlier})")
+
+
+def test_an_upgrade_hides_no_change_that_comes_with_it(project):
+    project.python(
+        "tables/m/steps.py",
+        """
+        @tm.transform(always=False)
+        def plain(ctx: tm.Context):
+            return ctx.read("raw.t")
+
+        @tm.transform(always=False)
+        def stateful(ctx: tm.Context):
+            ctx.state["cached"] = 1
+            return ctx.read("raw.t")
+        """,
+    )
+    project.write("tables/m/snapshots.sql", '--| write = "append"\nfrom m.plain')
+    project.write("tables/raw/t.csv", "id\n1\n")
+    project.run()
+    pretend_upgrade(project)
+    project.write("tables/raw/t.csv", "id\n2\n")
+    project.run()
+    assert (ids(project, "m.stateful"), ids(project, "m.snapshots")) == ([2], [1, 2])
 
 
 def test_a_fix_in_tablemill_alone_adds_and_drops_no_row(project):
@@ -49,13 +87,15 @@ def test_a_fix_in_tablemill_alone_adds_and_drops_no_row(project):
     )
     project.write("tables/m/snapshots.sql", '--| write = "append"\nfrom m.stamped')
     project.write("tables/m/log.sql", '--| write = "append"\n--| inputs = { t = "m.stamped@NEW" }\nfrom t')
+    keyed = '--| write = "upsert"\n--| key = "id"\n--| inputs = { t = "m.stamped@NEW" }\nfrom t'
+    project.write("tables/m/keyed.sql", keyed)
     project.write("tables/m/latest.sql", '--| inputs = { t = "raw.t@NEW" }\nfrom t')
     project.run()
-    earlier = "json_extract(recipe, '$.declared.revision') || '-earlier'"
-    change_catalog(project, f"update builds set recipe = json_set(recipe, '$.declared.revision', {earlier})")
+    pretend_upgrade(project)
     assert "m.stamped" in project.ran()
     for table in ("m.batch", "m.snapshots", "m.log", "m.latest"):
         assert ids(project, table) == [1], table
+    assert project.rows("from m.keyed") == project.rows("from m.stamped")
     assert project.ran() == set()
 
 

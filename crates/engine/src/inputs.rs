@@ -108,6 +108,10 @@ impl Bound {
             Some(Position::After { rows, some_removed }) if bears_removal || !some_removed => Some(rows),
             _ => None,
         };
+        // Writing rows by key again doubles none, and brings what a fix has corrected.
+        if !appends && seen.is_some() && context.was_remade(&read.id, &now.id)? {
+            seen = None;
+        }
         let files = FileChanges::between(&read.blobs, &now.blobs);
         if self.input.form == Form::Files && !now.blobs.is_empty() {
             // A reader of files goes by them alone, since a new one may change how the others parse.

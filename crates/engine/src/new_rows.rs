@@ -9,7 +9,7 @@ use tablemill_duck::relation::rows_beyond;
 use tablemill_model::ancestry::{Position, Relation};
 use tablemill_model::text::joined;
 use tablemill_model::{
-    Blob, Column, Error, Graph, Input, Kind, Limit, Part, Result, Schema, Shape, Step, Version, VersionId,
+    At, Blob, Column, Error, Graph, Input, Kind, Limit, Part, Result, Schema, Shape, Step, Version, VersionId,
 };
 use tablemill_store::Snapshot;
 
@@ -75,6 +75,12 @@ impl Context<'_> {
     pub fn position(&self, read: &str, now: &str) -> Result<Option<Position>> {
         let end = |trail: Trail| trail.links.iter().fold(trail.start(), |at, link| link.carry(at));
         Ok(self.trail(read, now)?.map(end))
+    }
+
+    /// Whether rows of version `read` were [remade](Relation::Remade) on the way to version `now`.
+    pub fn was_remade(&self, read: &str, now: &str) -> Result<bool> {
+        let links = self.trail(read, now)?.map(|trail| trail.links).unwrap_or_default();
+        Ok(links.iter().any(|link| link.relation == Some(Relation::Remade)))
     }
 
     /// The first version between `read` and `now` with rows or files that `read` lacks and the next version lost.
@@ -166,18 +172,22 @@ fn untaken(graph: &Graph, published: &Snapshot, step: usize, takers: &[usize]) -
     published.live(table).filter(|entry| entry.rows > 0)?;
     let is_passed_on =
         |input: &Input| graph.producer(&input.table).is_some_and(|at| at == step || takers.contains(&at));
+    let holds_increment = graph.steps()[step].holds_increment();
     let is_behind = |taker: &&Step| {
-        let Some(build) = published_build(taker, published) else { return true };
-        taker.inputs.iter().filter(|input| is_passed_on(input)).any(|input| {
+        // Saved state may be no cursor at all, and then a new reader would be stopped for nothing.
+        let Some(build) = published_build(taker, published) else { return holds_increment };
+        let is_current = |input: &&Input| !taker.produces(&input.table) && !matches!(input.at, At::Back(1..));
+        taker.inputs.iter().filter(is_current).filter(|input| is_passed_on(input)).any(|input| {
             let now = published.live(&input.table).map(|entry| entry.version.as_str());
-            build.recipe.version_read(&input.table) != now
+            build.recipe.version_read(&input.table).is_some_and(|read| Some(read) != now)
         })
     };
     let takers = || takers.iter().map(|&at| &graph.steps()[at]);
     let behind = takers().find(is_behind)?.name();
     let names = joined(takers().map(Step::name), " ");
+    let holds = if holds_increment { "holds" } else { "has saved state, so it may hold" };
     let error =
-        Error::step(format!("`{table}` holds only its latest rows, and `{behind}` has not read them"));
+        Error::step(format!("`{table}` {holds} only its latest rows, and `{behind}` has not read them"));
     Some(error.hint(format!(
         "first run `tablemill run {names} --only`; or give the rows up with `tablemill run {table} --on-rewrite skip`"
     )))

@@ -18,12 +18,12 @@ impl Context<'_> {
         mut current: impl FnMut(&Fact) -> Result<String>,
     ) -> Result<Verdict> {
         let recipe = published_build(step, published).map(|build| &build.recipe);
-        let is_past_upgrade = self.is_past_upgrade(step, declared, published)?;
+        let waits_out_upgrade = self.waits_out_upgrade(step, declared, published)?;
         // An input that was only built again, or put in another order, is no reason to add its rows again.
         let mut rebuilt = Vec::new();
         let mut as_read = |fact: &Fact, now: String| {
             if let Fact::Input(table) = fact
-                && (step.adds_to_itself() || step.continues() || is_past_upgrade)
+                && (step.adds_to_itself() || step.continues() || waits_out_upgrade)
                 && let Some(read) = recipe.and_then(|recipe| recipe.version_read(table))
                 && read != now
                 && self.is_rebuild_of(read, &now)?
@@ -35,17 +35,26 @@ impl Context<'_> {
             Ok::<_, Error>(now)
         };
         let compared = declared.iter().map(|(fact, now)| Ok((fact.clone(), as_read(fact, now.clone())?)));
-        let compared: Facts = compared.collect::<Result<_>>()?;
+        let mut compared: Facts = compared.collect::<Result<_>>()?;
+        let mut upgrade = None;
+        if let Some(recipe) = recipe.filter(|_| waits_out_upgrade) {
+            let from = recipe.declared.get(&Fact::Revision).cloned();
+            let to = compared.remove(&Fact::Revision);
+            compared.extend(from.clone().map(|revision| (Fact::Revision, revision)));
+            upgrade = Some(Reason::Changed { fact: Fact::Revision, from, to });
+            // Digests of SQL do not compare between revisions.
+            if step.language() == "sql" {
+                compared.extend(recipe.declared.get(&Fact::Code).map(|code| (Fact::Code, code.clone())));
+            }
+        }
         let verdict = judge(step, &compared, recipe, |fact| as_read(fact, current(fact)?))?;
 
-        let mut reasons = [verdict.reasons(), &rebuilt].concat();
+        let mut reasons = [verdict.reasons(), &rebuilt, upgrade.as_slice()].concat();
         if self.damage(step, published)?.is_some() {
             reasons.push(Reason::Damaged);
             return Ok(Verdict::Run(reasons));
         }
-        if matches!(verdict, Verdict::Run(_))
-            && (!is_past_upgrade || reasons.iter().any(Reason::brings_new_data))
-        {
+        if matches!(verdict, Verdict::Run(_)) {
             return Ok(Verdict::Run(reasons));
         }
         if reasons.is_empty() && step.checks().any(|check| checks::reads_clock(self, published, check)) {
@@ -56,13 +65,13 @@ impl Context<'_> {
 
     /// Whether the step's table is from an earlier revision, and running it again would not build that table again:
     /// it would go on from its saved state, or find no `@NEW` rows.
-    fn is_past_upgrade(&self, step: &Step, declared: &Facts, published: &Snapshot) -> Result<bool> {
+    fn waits_out_upgrade(&self, step: &Step, declared: &Facts, published: &Snapshot) -> Result<bool> {
         let Some(Build { recipe, .. }) = published_build(step, published) else { return Ok(false) };
         let is_same = |fact| recipe.declared.get(&fact) == declared.get(&fact);
         if is_same(Fact::Revision) || !recipe.is_of_kind(declared) || !is_same(Fact::Options) {
             return Ok(false);
         }
-        Ok(step.holds_increment() || (is_same(Fact::Code) && self.has_saved_state(step, published)?))
+        Ok(step.holds_increment() || self.has_saved_state(step, published)?)
     }
 
     /// Whether it is a function that goes on from what it saved in `ctx.state`. A platform's has its own rules.

@@ -19,6 +19,9 @@ pub struct Ancestry {
 pub enum Relation {
     /// The parent's rows and no others, in any order.
     SameRows,
+    /// As many rows, made from the same inputs by a later revision. They stand for the parent's, but a fix or a
+    /// stamp such as `loaded_at` has changed some values.
+    Remade,
     /// For a source: first come the rows of the parent's files, in the parent's order, and then those of new
     /// files. `removed` has the positions, in the parent, of the rows whose files are gone. The files may have
     /// been read again, in other types.
@@ -50,8 +53,12 @@ impl Position {
             (Self::Mixed, Relation::SameFiles { removed }) if !removed.is_empty() => Self::Lost,
             (Self::Mixed | Self::Lost, _) => self,
             (Self::After { .. }, Relation::Edited) => Self::Mixed,
-            (Self::After { rows, .. }, Relation::SameRows) if rows == parent_rows || rows == 0 => self,
-            (Self::After { .. }, Relation::SameRows) => Self::Mixed,
+            (Self::After { rows, .. }, Relation::SameRows | Relation::Remade)
+                if rows == parent_rows || rows == 0 =>
+            {
+                self
+            }
+            (Self::After { .. }, Relation::SameRows | Relation::Remade) => Self::Mixed,
             (Self::After { rows, some_removed }, Relation::SameFiles { removed }) => {
                 let gone: u64 =
                     removed.iter().map(|range| range.end.min(rows).saturating_sub(range.start)).sum();

@@ -126,7 +126,7 @@ def install() -> None:
 def _hook(module: ModuleType) -> None:
     # A project's own module may have a library's name.
     if module.__file__ and not modules.is_local(module.__file__):
-        for hook in _HOOKS[module.__name__]:
+        for hook in _HOOKS.get(module.__name__, []):
             _apply(hook, module)
 
 

@@ -3,6 +3,7 @@
 use std::sync::atomic::Ordering;
 
 use tablemill_model::ancestry::OnRewrite;
+use tablemill_model::text::joined;
 use tablemill_model::{Error, Reason, Result, Shape};
 
 use super::Builder;
@@ -30,20 +31,26 @@ impl Builder<'_> {
         Ok(choice == OnRewrite::Skip)
     }
 
-    /// Keeps `--full-refresh` from clearing the saved state of a step whose batches are appended downstream, unless
-    /// the command names one of the two. All rows would be appended again.
+    /// A refresh clears a step's saved state, so the steps that append its batches would get all rows again. They
+    /// are refreshed with it, or it is left alone.
     pub(super) fn spare_from_refresh(&self) -> Result<()> {
-        if !self.is_afresh() || self.run.named.contains(&self.index) {
+        if !self.is_afresh() {
             return Ok(());
         }
-        let would_double =
-            |at: &usize| self.run.graph.steps()[*at].adds_to_itself() && !self.run.refreshed.contains(at);
-        if let Some(taker) = self.run.batch_takers(self.index)?.into_iter().find(would_double) {
-            let (table, taker) = (self.step.name(), self.run.graph.steps()[taker].name());
-            let note = format!("`{table}` is not refreshed, since `{taker}` would append its rows again");
-            self.run.context.emit(Event::Note(&note));
-            self.afresh.store(false, Ordering::Relaxed);
+        let steps = self.run.graph.steps();
+        let mut appenders = self.run.batch_takers(self.index)?;
+        appenders.retain(|at| steps[*at].adds_to_itself());
+        let is_refreshed = |at: &&usize| self.run.refreshed.contains(at);
+        let Some(other) = appenders.iter().find(|at| !is_refreshed(at)) else { return Ok(()) };
+        let (table, other) = (self.step.name(), steps[*other].name());
+        let cause = format!("`{table}` is not refreshed, since `{other}` would append its rows again");
+        if self.run.named.contains(&self.index) || appenders.iter().any(|at| is_refreshed(&at)) {
+            let names = joined(appenders.iter().map(|at| steps[*at].name()), " ");
+            return Err(Error::step(cause)
+                .hint(format!("start them all afresh: `tablemill run {names} --full-refresh`")));
         }
+        self.run.context.emit(Event::Note(&cause));
+        self.afresh.store(false, Ordering::Relaxed);
         Ok(())
     }
 

@@ -1,6 +1,7 @@
 //! Whether a step's result is a new version of its table. Keeping the old one stops a rerun from spreading.
 
 use tablemill_model::ancestry::{Ancestry, Relation};
+use tablemill_model::external::Address;
 use tablemill_model::ordering::RowOrder;
 use tablemill_model::{
     Body, Contents, Fact, Facts, Output, Reason, Result, Strategy, Version, VersionId, Write,
@@ -45,6 +46,7 @@ impl Builder<'_> {
                 known = Some(other);
             }
         }
+        let is_alike = base.is_some_and(|base| are_alike(base, &contents));
         let id = match known {
             Some(known) => {
                 context.store.discard(&contents);
@@ -57,13 +59,12 @@ impl Builder<'_> {
                 context.store.record_ancestry(&id, ancestry)?;
             }
         } else if let Some(base) = base.filter(|base| base.id != id) {
-            if comparison != Some(Comparison::Different)
-                || (are_alike(base, &contents) && self.is_repair(job)?)
-            {
-                self.record_same_rows(&id, base)?;
-            } else if self.reads_files() {
-                let edited = Ancestry { parent: base.id.clone(), relation: Relation::Edited };
-                context.store.record_ancestry(&id, &edited)?;
+            let relation = match comparison {
+                Some(Comparison::Different) => self.repair(job)?.filter(|_| is_alike),
+                _ => Some(Relation::SameRows),
+            };
+            if let Some(relation) = relation.or(self.reads_files().then_some(Relation::Edited)) {
+                self.relate(&id, base, relation)?;
             }
         }
         Ok(id)
@@ -86,36 +87,51 @@ impl Builder<'_> {
             Strategy::Replace => self.row_order(&version, is_rerun),
             _ => RowOrder::Undefined,
         };
-        match Candidate::new(self.run.context, &version, &self.limit()).compare(base, &order)? {
-            Comparison::Same if !self.is_afresh() => return Ok(base.clone()),
-            Comparison::Same | Comparison::Reordered => self.record_same_rows(&version.id, base)?,
-            Comparison::Different if are_alike(base, &version) && self.is_repair(job)? => {
-                self.record_same_rows(&version.id, base)?
-            }
-            Comparison::Different => {}
+        let relation =
+            match Candidate::new(self.run.context, &version, &self.limit()).compare(base, &order)? {
+                Comparison::Same if !self.is_afresh() => return Ok(base.clone()),
+                Comparison::Same | Comparison::Reordered => Some(Relation::SameRows),
+                Comparison::Different => self.repair(job)?.filter(|_| are_alike(base, &version)),
+            };
+        if let Some(relation) = relation {
+            self.relate(&version.id, base, relation)?;
         }
         Ok(version)
     }
 
-    /// Whether the step runs only to mend its table, after damage or a fix in Tablemill. Its rows then stand for
-    /// those that it had, though damaged files cannot be compared, and a stamp such as `loaded_at` differs.
-    fn is_repair(&self, job: &Job) -> Result<bool> {
+    /// How its rows relate to those that it had, if the step runs only to mend its table, after damage or a fix in
+    /// Tablemill. Damaged files cannot be compared, but the same code on the same rows gives the same rows.
+    fn repair(&self, job: &Job) -> Result<Option<Relation>> {
         let is_upgrade = job.reasons.iter().any(Reason::is_an_upgrade);
-        for reason in job.reasons {
+        if !is_upgrade && !job.reasons.contains(&Reason::Damaged) {
+            return Ok(None);
+        }
+        // A verdict stops at its first reason to run, so it may not have looked at the observed facts.
+        let mut reasons = job.reasons.to_vec();
+        for (fact, from) in self.previous().iter().flat_map(|build| &build.recipe.observed) {
+            let to = self.probe(fact)?;
+            if to != *from {
+                reasons.push(Reason::Changed { fact: fact.clone(), from: Some(from.clone()), to: Some(to) });
+            }
+        }
+        let mut is_remade = is_upgrade;
+        for reason in &reasons {
             match reason {
                 Reason::Damaged => {}
                 Reason::Changed { fact: Fact::Input(_), from: Some(from), to: Some(to) }
-                    if self.run.context.is_rebuild_of(from, to)? => {}
+                    if self.run.context.is_rebuild_of(from, to)? =>
+                {
+                    is_remade |= self.run.context.was_remade(from, to)?
+                }
                 _ if is_upgrade && !reason.brings_new_data() => {}
-                _ => return Ok(false),
+                _ => return Ok(None),
             }
         }
-        Ok(is_upgrade || job.reasons.contains(&Reason::Damaged))
+        Ok(Some(if is_remade { Relation::Remade } else { Relation::SameRows }))
     }
 
-    fn record_same_rows(&self, version: &str, base: &Version) -> Result<()> {
-        let ancestry = Ancestry { parent: base.id.clone(), relation: Relation::SameRows };
-        self.run.context.store.record_ancestry(version, &ancestry)
+    fn relate(&self, version: &str, base: &Version, relation: Relation) -> Result<()> {
+        self.run.context.store.record_ancestry(version, &Ancestry { parent: base.id.clone(), relation })
     }
 
     /// Whether the step ran with the code and inputs of its published build.
@@ -140,6 +156,9 @@ impl Builder<'_> {
             // A source finds each file's rows by their position, so its table must follow the order of its files.
             _ if self.reads_files() => RowOrder::Exact,
             Body::Query(query) => RowOrder::of_query(&query.text, &contents.schema),
+            Body::External(source) if let Address::Query(query) = &source.locator.address => {
+                RowOrder::of_query(query, &contents.schema)
+            }
             // A frame that is made from the same things in another order was in no particular order.
             Body::Function(_) if is_rerun => RowOrder::Undefined,
             Body::Function(_) => RowOrder::Exact,

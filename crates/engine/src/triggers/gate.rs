@@ -12,6 +12,7 @@ use tablemill_project::Config;
 use tablemill_store::Snapshot;
 
 use super::schedule::Schedules;
+use crate::Event;
 use crate::facts::{Versions, published_build};
 use crate::observed::FOLDER;
 use crate::run::{Finished, Run};
@@ -45,10 +46,15 @@ impl Gate {
         let has_failed =
             |other: &usize| run.outcome(*other).is_some_and(|done| !done.report.status.succeeded());
         let versions = Versions { published: run.published, staged: &|table| run.staged(table) };
-        // It waits for its readers to take the rows that it has, which they could not do if it failed.
-        let waits = matches!(run.untaken_batch(index), Ok(Some(_)));
-        if (waits || !self.admits(step, &versions)) && !run.graph.upstream(index).iter().any(has_failed) {
-            return run.as_published(step);
+        if !run.graph.upstream(index).iter().any(has_failed) {
+            if !self.admits(step, &versions) {
+                return run.as_published(step);
+            }
+            // It waits for its readers to take the rows that it has, which they could not do if it failed.
+            if let Ok(Some(cause)) = run.untaken_batch(index) {
+                run.context.emit(Event::Note(&format!("{}, so it waits", cause.message)));
+                return run.as_published(step);
+            }
         }
         let finished = crate::build::build(run, index);
         let is_source = matches!(step.body, Body::Source(_) | Body::Load(_) | Body::External(_));
