@@ -80,6 +80,8 @@ class Queries:
         sql = self.pick.choice([self.rows, self.rows, self.groups, self.report])(self.pick.randint(1, 3))
         if self.ctes:
             sql.text = f"with {', '.join(f'{name} as ({cte.text})' for name, cte in self.ctes)}\n{sql.text}"
+        # Such a `with` makes a full build even inside a table that nothing reads.
+        sql.is_maintained &= "(with own as" not in sql.text
         return sql
 
     def source(self, depth):

@@ -30,6 +30,8 @@ class History:
         self.project, self.pick = project, random.Random(seed)
         self.files = {source: [] for source in SOURCES}
         self.latest, self.count, self.queries = date(2026, 1, 10), 0, {}
+        # A source remembers a wider type after the file that brought it has gone.
+        self.widened = set()
         for source in SOURCES:
             self.add(source, self.rows(12))
         for step in range(STEPS):
@@ -88,6 +90,7 @@ class History:
                 self.add(source, self.rows(2).append_column(f"extra{self.count}", pa.array(["x", None])))
             case "type":
                 self.add(source, self.rows(2).set_column(0, "k", pa.array([3, 4], pa.int64())))
+                self.widened.add(source)
             case "restore":
                 versions = self.project.json("log", table := self.pick.choice(list(self.queries)))
                 kept = [version["commit"] for version in versions if version["rows"] is not None]
@@ -101,6 +104,8 @@ class History:
         for source in SOURCES:
             files = [str(self.project.root / name) for name, _ in self.files[source]]
             full.execute(f"create table raw.{source} as from read_parquet({files}, union_by_name = true)")
+            if source in self.widened:
+                full.execute(f"alter table raw.{source} alter k type bigint")
         for name, sql in self.queries.items():
             # Tablemill stores a sum of integers in 64 bits.
             result = full.sql(sql.text)
