@@ -32,6 +32,9 @@ class History:
         self.latest, self.count, self.queries = date(2026, 1, 10), 0, {}
         # A source remembers a wider type after the file that brought it has gone.
         self.widened = set()
+        # Files bring columns that others lack.
+        settings = (f'[sources."raw.{source}"]\nunion_by_name = true\n' for source in SOURCES)
+        project.write("tablemill.toml", "".join(settings))
         for source in SOURCES:
             self.add(source, self.rows(12))
         for step in range(STEPS):
